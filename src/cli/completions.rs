@@ -2,8 +2,8 @@
 
 use clap_complete::Shell;
 
-use crate::console::{self, Stream};
-use crate::verdict::Result;
+use crate::base::console::{self, Stream};
+use crate::base::verdict::Result;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::console::{Line, Stream, Tone};
-use crate::host::Environment;
+use crate::base::console::{Line, Stream, Tone};
+use crate::base::host::Environment;
+use crate::base::verdict::{Failure, Result};
 use crate::policy::BuiltinSandbox;
-use crate::provision::diagnosis::{Needs, diagnose};
-use crate::verdict::{Failure, Result};
+use crate::tools::doctor::{Needs, diagnose};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -3,10 +3,12 @@
 use clap::Args;
 
 use super::run::Common;
-use crate::host::Environment;
+use crate::base::console;
+use crate::base::host::Environment;
+use crate::base::verdict::{Failure, Result};
+use crate::forge;
 use crate::run::Task;
-use crate::verdict::{Failure, Result};
-use crate::{ci, console, provision};
+use crate::tools::provision;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,7 +22,7 @@ Examples:
 pub struct Arguments {
     /// The CI to mimic
     #[arg(long = "as", value_name = "CI", default_value = "github")]
-    platform: ci::Platform,
+    platform: forge::Platform,
     /// Run `cordon provision` first
     #[arg(long)]
     provision: bool,
@@ -44,8 +46,12 @@ pub fn execute(Arguments { platform, provision, live, common }: Arguments) -> Re
     };
     if provision {
         let (agent, own_agent) = (!matches!(task, Task::Command(_)), common.agent_path.is_some());
-        let request = provision::Request { agent, own_agent, ..provision::Request::standard(common.root.clone()) };
+        let request = provision::ProvisionOptions {
+            agent,
+            own_agent,
+            ..provision::ProvisionOptions::standard(common.root.clone())
+        };
         provision::provision(&Environment::of_this_process(), &request, &|text| console::note(text))?;
     }
-    common.run(task, Some(platform), ci::Options::default())
+    common.run(task, Some(platform), forge::Options::default())
 }

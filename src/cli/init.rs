@@ -4,11 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
-use crate::authoring::init::{self, Ci, Origin};
-use crate::console;
-use crate::host::Environment;
-use crate::provision::enclosing_checkout;
-use crate::verdict::{Result, Step};
+use crate::base::console;
+use crate::base::host::Environment;
+use crate::base::verdict::{Result, Step};
+use crate::tools::authoring::init::{self, Ci, Origin};
+use crate::tools::provision::enclosing_checkout;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::console::{self, Stream};
-use crate::inventory::{scan, table};
-use crate::verdict::{Result, Step};
+use crate::base::console::{self, Stream};
+use crate::base::verdict::{Result, Step};
+use crate::tools::inventory::{scan, table};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -15,9 +15,11 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::host::Environment;
-use crate::verdict::Result;
-use crate::{console, jail, probe};
+use crate::base::console;
+use crate::base::host::Environment;
+use crate::base::verdict::Result;
+use crate::boundary::jail;
+use crate::boundary::probe;
 
 const EXAMPLES: &str = "\
 Examples:

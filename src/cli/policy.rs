@@ -3,13 +3,14 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use crate::authoring::{import::import, suggest::suggest};
-use crate::console;
-use crate::document::{self, MAX_BYTES};
+use crate::base::console;
+use crate::base::document::{self, MAX_BYTES};
+use crate::base::verdict::{Failure, Result, Step};
 use crate::policy::network::Ask;
 use crate::policy::{Policy, risks};
 use crate::report::{self, Report, ReportDir};
-use crate::verdict::{Failure, Result, Step};
+use crate::tools::authoring::{import::import, suggest::suggest};
+use crate::trust::TrustedFiles;
 
 const MAX_REPORT_BYTES: usize = 64 << 20;
 
@@ -84,20 +85,18 @@ pub fn execute(args: &Arguments) -> Result<u8> {
 
 /// From the working tree: these commands are for the person who is editing it.
 pub(super) fn load(named: Option<&Path>) -> Result<Policy> {
-    match policy_file(named) {
-        Some(file) => Policy::parse(&file.to_string_lossy(), &document::read(file, MAX_BYTES)?),
-        None => Ok(Policy::default()),
-    }
+    working_tree()?.policy(named)
 }
 
-fn policy_file(named: Option<&Path>) -> Option<&Path> {
-    named.or(Some(Path::new(Policy::DEFAULT_FILE)).filter(|file| file.symlink_metadata().is_ok()))
+fn working_tree() -> Result<TrustedFiles> {
+    Ok(TrustedFiles::on_disk(&std::env::current_dir().or_invalid("find the current directory")?))
 }
 
 fn check(named: Option<&Path>, strict: bool) -> Result<u8> {
-    let policy = load(named)?;
-    console::note(match policy_file(named) {
-        Some(file) => format!("{} is valid. With its defaults, it reads:", file.display()),
+    let mut files = working_tree()?;
+    let policy = files.policy(named)?;
+    console::note(match files.source.file {
+        Some(file) => format!("{} is valid. With its defaults, it reads:", file.raw()),
         None => format!("There is no {}, so the built-in strict policy applies:", Policy::DEFAULT_FILE),
     });
     console::say(policy.to_yaml()?);

@@ -2,14 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::agent::claude::host_settings;
-use crate::ci::{self, Ci};
-use crate::console;
-use crate::host::Environment;
+use crate::agents::claude::host_settings;
+use crate::base::console;
+use crate::base::host::Environment;
+use crate::base::verdict::{Result, Step};
+use crate::forge::{self, Ci};
 use crate::policy::Policy;
-use crate::provision::{Request, provision};
-use crate::report::PolicySource;
-use crate::verdict::{Failure, Result, Step};
+use crate::tools::provision::{ProvisionOptions, provision};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -47,7 +46,7 @@ pub struct Arguments {
 
 pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
     let policy = args.managed_settings.then(|| trusted_policy(args.policy.as_deref(), env)).transpose()?;
-    let request = Request {
+    let request = ProvisionOptions {
         root: args.root.clone(),
         plan: args.plan,
         agent: !args.no_agent,
@@ -60,11 +59,6 @@ pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
 
 /// These settings outlive the job, so a pull request must have no say in them.
 fn trusted_policy(named: Option<&Path>, env: &Environment) -> Result<Policy> {
-    let path = named.unwrap_or(Path::new(Policy::DEFAULT_FILE));
     let current = std::env::current_dir().or_invalid("find the current directory")?;
-    match Ci::detect(env, ci::Options::default()).read_trusted(path, &current, &mut PolicySource::default())? {
-        Some(bytes) => Policy::parse(&path.to_string_lossy(), &bytes),
-        None if named.is_none() => Ok(Policy::default()),
-        None => Err(Failure::invalid(format!("the policy {} does not exist", path.display()))),
-    }
+    Ci::detect(env, forge::Options::default()).trusted_files(&current).policy(named)
 }

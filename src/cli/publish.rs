@@ -1,9 +1,9 @@
 //! `cordon publish`.
 
-use crate::ci::{self, Ci};
-use crate::host::Environment;
-use crate::publish::{Request, publish};
-use crate::verdict::{Result, Step};
+use crate::base::host::Environment;
+use crate::base::verdict::{Result, Step};
+use crate::forge::publish::{PublishOptions, publish};
+use crate::forge::{self, Ci};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -15,7 +15,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
     #[command(flatten)]
-    request: Request,
+    request: PublishOptions,
     /// A GitHub login that may start the job without write access; repeat it, or use commas
     #[arg(long = "allow-actor", value_name = "LOGIN", value_delimiter = ',')]
     allowed_actors: Vec<String>,
@@ -23,7 +23,7 @@ pub struct Arguments {
 
 pub fn execute(Arguments { request, allowed_actors }: Arguments, env: &Environment) -> Result<u8> {
     let current = std::env::current_dir().or_invalid("find the current directory")?;
-    let ci = Ci::detect(env, ci::Options { allowed_actors, ..ci::Options::default() });
+    let ci = Ci::detect(env, forge::Options { allowed_actors, ..forge::Options::default() });
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().build().or_boundary("start the runtime")?;
     runtime.block_on(publish(&request, &ci, env, &current)).inspect_err(|failure| ci.annotate(failure)).map(|()| 0)

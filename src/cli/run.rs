@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use crate::ci;
+use crate::base::verdict::{Failure, Result, Step};
+use crate::forge;
 use crate::run::{self, Job, Task};
-use crate::verdict::{Failure, Result, Step};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,7 +23,7 @@ pub struct Arguments {
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
-    ci: ci::Options,
+    ci: forge::Options,
 }
 
 // What `run` and `dry-run` share.
@@ -61,7 +61,7 @@ impl Common {
         self.prompt.clone().map(Task::Prompt).or(self.prompt_file.clone().map(Task::PromptFile)).or(command)
     }
 
-    pub fn run(self, task: Task, dry_run: Option<ci::Platform>, ci: ci::Options) -> Result<u8> {
+    pub fn run(self, task: Task, dry_run: Option<forge::Platform>, ci: forge::Options) -> Result<u8> {
         let Self { policy, out, agent_path, model, root, .. } = self;
         // The gateway holds two descriptors per connection, and the usual soft limit is 1024.
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).or_boundary("read the limit on open files")?;

@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use super::{Policy, VERSION};
-use crate::document::{Entry, Kind, Node, at_line};
-use crate::text::clip;
-use crate::verdict::Result;
+use crate::base::document::{Entry, Kind, Node, at_line};
+use crate::base::text::clip;
+use crate::base::verdict::Result;
 
 /// Stands for a name that the user chooses, such as an MCP server's.
 const ANY_NAME: &str = "NAME";
-const LEAST_LIKENESS: f64 = 0.6;
+const MIN_LIKENESS: f64 = 0.6;
 
 /// The keys of each section, by its dotted path. The entries of a list have the list's path.
 type Sections = BTreeMap<String, Vec<String>>;
@@ -104,7 +104,7 @@ fn advice(entry: &Entry, path: &str, known: &[String]) -> String {
         let nearby = if section == path { 0.1 } else { 0.0 };
         (likeness(&written, &plain(key)).max(whole) + nearby, section, key)
     });
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(score, ..)| *score >= LEAST_LIKENESS) {
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(score, ..)| *score >= MIN_LIKENESS) {
         Some((_, section, key)) if section == path => format!("did you mean `{key}`?"),
         Some((_, section, key)) => format!("did you mean `{}`? `{key}` belongs {}", join(section, key), place(section)),
         None => format!("the keys there are {}", known.join(", ")),

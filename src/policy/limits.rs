@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+const MAX_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// When a run is stopped.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -69,12 +69,12 @@ impl Default for Limits {
 }
 
 /// Reads a value from its text, quoted or not.
-struct Spelt<T> {
+struct StrVisitor<T> {
     expected: &'static str,
     parse: fn(&str) -> Option<T>,
 }
 
-impl<T> Visitor<'_> for Spelt<T> {
+impl<T> Visitor<'_> for StrVisitor<T> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -88,21 +88,21 @@ impl<T> Visitor<'_> for Spelt<T> {
 
 pub(super) fn count<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
     let parse = |text: &str| text.parse().ok().filter(|&count: &u32| count > 0);
-    from.deserialize_str(Spelt { expected: "a whole number from 1 to 4294967295, in digits alone", parse })
+    from.deserialize_str(StrVisitor { expected: "a whole number from 1 to 4294967295, in digits alone", parse })
 }
 
 fn dollars<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
     let parse =
         |text: &str| text.trim_start_matches('$').parse().ok().filter(|&sum: &f64| sum.is_finite() && sum > 0.0);
-    from.deserialize_str(Spelt { expected: "an amount above zero, such as 10 or 2.50", parse })
+    from.deserialize_str(StrVisitor { expected: "an amount above zero, such as 10 or 2.50", parse })
 }
 
 fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
     // In lower case, since `30M` would be thirty months.
     let parse = |text: &str| {
-        humantime::parse_duration(&text.to_lowercase()).ok().filter(|time| !time.is_zero() && *time <= LONGEST_TIMEOUT)
+        humantime::parse_duration(&text.to_lowercase()).ok().filter(|time| !time.is_zero() && *time <= MAX_TIMEOUT)
     };
-    from.deserialize_str(Spelt {
+    from.deserialize_str(StrVisitor {
         expected: "a time with its unit, such as 30m or 2h, above zero and up to 30 days",
         parse,
     })
@@ -113,7 +113,7 @@ fn size<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
         let has_unit = text.ends_with(|c: char| c.is_ascii_alphabetic());
         text.parse().ok().map(|size: ByteSize| size.as_u64()).filter(|&bytes| has_unit && bytes > 0)
     };
-    from.deserialize_str(Spelt { expected: "a size with its unit, such as 4GiB or 512 MB, above zero", parse })
+    from.deserialize_str(StrVisitor { expected: "a size with its unit, such as 4GiB or 512 MB, above zero", parse })
         .map(Some)
 }
 

@@ -16,10 +16,12 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::{Deserialize, Serialize};
 
-use crate::document::{self, Node};
-use crate::verdict::{Failure, Result, Step};
+use crate::base::document::{self, Node};
+use crate::base::verdict::{Failure, Result, Step};
 pub use limits::Limits;
 pub use network::{Network, OnBlocked};
+pub(crate) use validate::Reserved;
+use validate::ReservedNames;
 
 const VERSION: u32 = 1;
 
@@ -53,13 +55,13 @@ impl Default for Policy {
 impl Policy {
     pub const DEFAULT_FILE: &str = "cordon.yml";
 
-    /// `file` only names the source in errors.
-    pub fn parse(file: &str, bytes: &[u8]) -> Result<Self> {
+    /// `file` only names the source in errors. `trust::parse_policy` supplies the names.
+    pub(crate) fn parse_with(file: &str, bytes: &[u8], reserved: ReservedNames) -> Result<Self> {
         let text = document::decode(file, bytes)?;
         let tree = only_document(file, document::parse_yaml(file, &text)?)?;
         keys::check(file, &tree)?;
         let policy = yaml_serde::from_str(&text).map_err(|error| document::yaml_failure(file, &text, &error))?;
-        validate::check(file, &tree, &policy)?;
+        validate::check(file, &tree, &policy, reserved)?;
         Ok(policy)
     }
 

@@ -2,7 +2,7 @@
 
 use super::Policy;
 use super::network::Rule;
-use crate::secrets::is_secret_name;
+use crate::base::secrets::is_secret_name;
 
 /// Anyone can get a name below these domains.
 const SHARED_HOSTING: &str = "amazonaws.com appspot.com azureedge.net azurewebsites.net cloudfront.net \

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::{Policy, risks};
-use crate::document::{MAX_BYTES, MAX_DEPTH};
-use crate::verdict::Verdict;
+use crate::base::document::{MAX_BYTES, MAX_DEPTH};
+use crate::base::verdict::Verdict;
 
 const FULL: &str = r#"version: 1
 agent:

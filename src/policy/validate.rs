@@ -3,26 +3,26 @@
 use std::path::{Component, Path};
 
 use super::Policy;
-use crate::document::{Node, at_line};
-use crate::text::clip;
-use crate::verdict::{Failure, Result};
+use crate::base::document::{Node, at_line};
+use crate::base::text::clip;
+use crate::base::verdict::{Failure, Result};
 
-/// In these lists a `*` at the end stands for any ending.
-const MODEL_ACCESS: &str = "ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN";
-const CI_TOKENS: &str = "GITHUB_TOKEN GH_TOKEN GH_ENTERPRISE_TOKEN GITHUB_ENTERPRISE_TOKEN ACTIONS_RUNTIME_TOKEN \
-    ACTIONS_ID_TOKEN_* GITLAB_TOKEN CI_JOB_TOKEN CI_JOB_JWT* CI_BUILD_TOKEN CI_REPOSITORY_URL CI_REGISTRY_PASSWORD \
-    CI_DEPLOY_PASSWORD CI_DEPENDENCY_PROXY_PASSWORD";
-const BOUNDARY: &str = "HOME PATH TMPDIR USER LOGNAME PWD LD_PRELOAD LD_AUDIT \
-    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY NPM_CONFIG_PROXY NPM_CONFIG_HTTPS_PROXY NPM_CONFIG_CAFILE \
-    SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT \
-    CARGO_HTTP_CAINFO AWS_CA_BUNDLE BUNDLE_SSL_CA_CERT CONDA_SSL_VERIFY DENO_CERT HEX_CACERTS_PATH \
-    GRPC_DEFAULT_SSL_ROOTS_FILE_PATH GIT_CONFIG_SYSTEM ANTHROPIC_BASE_URL ANTHROPIC_CUSTOM_HEADERS ANTHROPIC_UNIX_SOCKET \
-    CLAUDE_CODE_* CLAUDE_CONFIG_DIR CLAUDE_ENV_FILE CORDON_*";
+/// Why a variable of the runner's may not be handed to the jail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reserved {
+    ModelKey,
+    CiToken,
+    /// Cordon sets it, or the boundary depends on it.
+    Boundary,
+}
+
+/// Looks a variable up in the lists that `trust` keeps.
+pub type ReservedNames = fn(&str) -> Option<Reserved>;
 
 /// The error completes a sentence that begins with the entry.
 type Check<'a> = &'a dyn Fn(&str) -> std::result::Result<(), String>;
 
-pub fn check(file: &str, tree: &Node, policy: &Policy) -> Result<()> {
+pub fn check(file: &str, tree: &Node, policy: &Policy, reserved: ReservedNames) -> Result<()> {
     let credentials = policy.network.credential_names();
     let (agent, files) = (&policy.agent, &policy.files);
     let lists: [(&str, &str, &[String], Check); 10] = [
@@ -30,7 +30,7 @@ pub fn check(file: &str, tree: &Node, policy: &Policy) -> Result<()> {
         ("agent", "allow_tools", &agent.allow_tools, &tool_rule),
         ("agent", "deny_tools", &agent.deny_tools, &tool_rule),
         ("network", "ca_certs", &policy.network.ca_certs, &|_| Ok(())),
-        ("env", "pass", &policy.env.pass, &|name| passed_variable(name, &credentials)),
+        ("env", "pass", &policy.env.pass, &|name| passed_variable(name, &credentials, reserved(name))),
         ("files", "read", &files.read, &host_path),
         ("files", "hide", &files.hide, &pattern),
         ("files", "protect", &files.protect, &pattern),
@@ -46,7 +46,7 @@ pub fn check(file: &str, tree: &Node, policy: &Policy) -> Result<()> {
         }
     }
     mcp_servers(file, tree.get("agent").get("mcp_servers"), policy)?;
-    network(file, tree, policy)
+    network(file, tree, policy, reserved)
 }
 
 fn require(holds: bool, problem: &str) -> std::result::Result<(), String> {
@@ -71,19 +71,16 @@ fn tool_rule(rule: &str) -> std::result::Result<(), String> {
     require(is_name && is_closed, "is not a permission rule, such as WebFetch or \"Bash(git push *)\"")
 }
 
-fn listed(list: &str, name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    list.split_ascii_whitespace()
-        .any(|item| item.strip_suffix('*').map_or(item == name, |start| name.starts_with(start)))
-}
-
-fn passed_variable(name: &str, credentials: &[&str]) -> std::result::Result<(), String> {
+fn passed_variable(name: &str, credentials: &[&str], reserved: Option<Reserved>) -> std::result::Result<(), String> {
     let is_name = !name.starts_with(|c: char| c.is_ascii_digit()) && is_word(name, "_");
     require(is_name, "is not a variable's bare name, such as NODE_ENV; set its value in the job")?;
-    require(!listed(MODEL_ACCESS, name), "is the model key, which the gateway adds outside the jail")?;
+    require(reserved != Some(Reserved::ModelKey), "is the model key, which the gateway adds outside the jail")?;
     require(!credentials.contains(&name), "is a rule's credential, so the jail already gets a placeholder for it")?;
-    require(!listed(CI_TOKENS, name), "is a CI token; name it as the `credential` of a network rule instead")?;
-    require(!listed(BOUNDARY, name), "is set by Cordon, or the boundary depends on it")
+    require(
+        reserved != Some(Reserved::CiToken),
+        "is a CI token; name it as the `credential` of a network rule instead",
+    )?;
+    require(reserved.is_none(), "is set by Cordon, or the boundary depends on it")
 }
 
 fn is_word(text: &str, punctuation: &str) -> bool {
@@ -123,9 +120,9 @@ fn mcp_servers(file: &str, node: &Node, policy: &Policy) -> Result<()> {
     Ok(())
 }
 
-fn network(file: &str, tree: &Node, policy: &Policy) -> Result<()> {
+fn network(file: &str, tree: &Node, policy: &Policy, reserved: ReservedNames) -> Result<()> {
     for (rule, node) in policy.network.allow.iter().zip(tree.get("network").get("allow").items()) {
-        if let Some(name) = rule.credential.as_ref().filter(|name| listed(BOUNDARY, name)) {
+        if let Some(name) = rule.credential.as_ref().filter(|name| reserved(name) == Some(Reserved::Boundary)) {
             let problem = format!("network.allow: `{name}` is set by Cordon, so it cannot be a `credential`");
             return Err(at_line(file, node.get("credential").line, problem));
         }

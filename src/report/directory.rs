@@ -11,7 +11,7 @@ use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::{Report, junit, markdown};
-use crate::verdict::{Failure, Result, Step};
+use crate::base::verdict::{Failure, Result, Step};
 
 pub struct ReportDir {
     path: PathBuf,

@@ -1,13 +1,13 @@
 //! Builds the report from events, in bounded memory. `events.jsonl` has whatever is cut here.
 
 use super::{Agent, Egress, IgnoredConfig, Mode, PolicySource, Report, SCHEMA};
-use crate::event::{Changes, Event, Request};
-use crate::referee::Denial;
-use crate::text::Untrusted;
-use crate::verdict::{Failure, Verdict};
+use crate::base::event::{Changes, Event, Request};
+use crate::base::text::Untrusted;
+use crate::base::verdict::{Failure, Verdict};
+use crate::boundary::referee::Denial;
 
-const MOST_LISTED: usize = 1000;
-const MOST_REFUSALS_PER_HOST: usize = 50;
+const MAX_LISTED: usize = 1000;
+const MAX_REFUSALS_PER_HOST: usize = 50;
 const OTHER_HOSTS: &str = "(other hosts)";
 
 impl Report {
@@ -40,12 +40,12 @@ impl Report {
         match event {
             Event::Probe(probe) => self.probes.push(probe.clone()),
             Event::Request(request) => self.record_request(request),
-            Event::Unresolved { name, .. } => list_once(&mut self.unresolved, name.clone(), MOST_LISTED),
+            Event::Unresolved { name, .. } => list_once(&mut self.unresolved, name.clone(), MAX_LISTED),
             Event::UpstreamFailed { host, cause } => {
                 self.egress_of(host).failed += 1;
-                list_once(&mut self.warnings, format!("{}: {}", host.raw(), cause.raw()).into(), MOST_LISTED);
+                list_once(&mut self.warnings, format!("{}: {}", host.raw(), cause.raw()).into(), MAX_LISTED);
             }
-            Event::Sighting(sighting) => list_once(&mut self.sightings, sighting.clone(), MOST_LISTED),
+            Event::Sighting(sighting) => list_once(&mut self.sightings, sighting.clone(), MAX_LISTED),
             Event::AgentStarted { version, model } => {
                 (self.agent.version, self.agent.model) = (Some(version.clone()), Some(model.clone()));
             }
@@ -60,14 +60,14 @@ impl Report {
             Event::ConfigIgnored { file, what } => {
                 self.ignored_config.push(IgnoredConfig { file: file.clone(), what: what.clone() });
             }
-            Event::Warning { text } => list_once(&mut self.warnings, text.clone(), MOST_LISTED),
+            Event::Warning { text } => list_once(&mut self.warnings, text.clone(), MAX_LISTED),
             _ => {}
         }
     }
 
     pub fn record_denial(&mut self, denial: Denial) {
         self.denial_count += 1;
-        if self.denials.len() < MOST_LISTED {
+        if self.denials.len() < MAX_LISTED {
             self.denials.push(denial);
         }
     }
@@ -97,14 +97,14 @@ impl Report {
             None => egress.allowed += 1,
             Some(refusal) => {
                 egress.refused += 1;
-                list_once(&mut egress.refusals, refusal.clone(), MOST_REFUSALS_PER_HOST);
+                list_once(&mut egress.refusals, refusal.clone(), MAX_REFUSALS_PER_HOST);
             }
         }
     }
 
     fn egress_of(&mut self, host: &Untrusted) -> &mut Egress {
         let find = |host: &str| self.egress.iter().position(|egress| egress.host.raw() == host);
-        let is_full = self.egress.len() >= MOST_LISTED;
+        let is_full = self.egress.len() >= MAX_LISTED;
         let known = find(host.raw()).or_else(|| is_full.then(|| find(OTHER_HOSTS)).flatten());
         let index = known.unwrap_or_else(|| {
             let host = if is_full { OTHER_HOSTS.into() } else { host.clone() };

@@ -3,8 +3,8 @@
 use quick_xml::escape::escape;
 
 use super::Report;
-use crate::text::inert;
-use crate::verdict::Verdict;
+use crate::base::text::inert;
+use crate::base::verdict::Verdict;
 
 enum Status {
     Passed,

@@ -1,9 +1,9 @@
 //! The live log: a line for each event that a person watching the job cares about.
 
-use crate::console::{Line, Tone};
-use crate::event::{Event, ToolOutcome};
-use crate::referee::Denial;
-use crate::text::{Untrusted, inert};
+use crate::base::console::{Line, Tone};
+use crate::base::event::{Event, ToolOutcome};
+use crate::base::text::{Untrusted, inert};
+use crate::boundary::referee::Denial;
 
 pub fn event(event: &Event) -> Option<Line> {
     let (tone, label, text) = match event {
@@ -27,11 +27,11 @@ pub fn denial(denial: &Denial) -> Line {
 }
 
 fn head(text: &Untrusted) -> String {
-    const MOST_LINES: usize = 6;
+    const MAX_LINES: usize = 6;
     let clipped = text.clipped(800);
     let lines: Vec<&str> = clipped.raw().lines().collect();
-    let cut = if lines.len() > MOST_LINES { "\n…" } else { "" };
-    lines[..lines.len().min(MOST_LINES)].join("\n") + cut
+    let cut = if lines.len() > MAX_LINES { "\n…" } else { "" };
+    lines[..lines.len().min(MAX_LINES)].join("\n") + cut
 }
 
 /// Every line gets the margin, so that the agent's words cannot pass for Cordon's.

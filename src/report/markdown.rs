@@ -2,7 +2,7 @@
 
 use super::Report;
 use super::outline::{Block, Cell, Outline};
-use crate::text::markdown::{code_block, code_span, document, plain};
+use crate::base::text::markdown::{code_block, code_span, document, plain};
 
 /// GitHub drops a step summary of more than 1 MiB whole.
 pub const SUMMARY_LIMIT: usize = 1_000_000;

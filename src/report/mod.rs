@@ -12,10 +12,11 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Changes, ProbeResult, Refusal, Route, Sighting};
-use crate::referee::Denial;
-use crate::text::Untrusted;
-use crate::verdict::Verdict;
+use crate::base::event::{Changes, ProbeResult, Refusal, Route, Sighting};
+use crate::base::text::Untrusted;
+use crate::base::verdict::Verdict;
+use crate::boundary::referee::Denial;
+use crate::trust::PolicySource;
 pub use directory::ReportDir;
 
 pub const SCHEMA: u32 = 1;
@@ -67,25 +68,6 @@ pub enum Mode {
     DryRun,
     /// A dry run that the scripted model drove.
     Scripted,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct PolicySource {
-    /// `None` for the built-in policy.
-    pub file: Option<Untrusted>,
-    /// The trusted commit that files in the checkout were read from.
-    pub commit: Option<Untrusted>,
-    pub ignored_edits: Vec<IgnoredEdit>,
-    /// Hosts that the policy lets through uninspected, whether or not they were used.
-    pub tunnels: Vec<Untrusted>,
-}
-
-/// How the checkout's version of a trusted file differs from the one in force.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct IgnoredEdit {
-    pub file: Untrusted,
-    pub diff: Untrusted,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,11 +1,11 @@
 //! What a summary says and in which order. The renderers decide only how it looks.
 
 use super::{Egress, Mode, Report};
-use crate::event::{ChangeKind, FileStat, Place, Route};
-use crate::text::Untrusted;
-use crate::verdict::Verdict;
+use crate::base::event::{ChangeKind, FileStat, Place, Route};
+use crate::base::text::Untrusted;
+use crate::base::verdict::Verdict;
 
-const MOST_ROWS: usize = 50;
+const MAX_ROWS: usize = 50;
 
 pub(super) struct Outline {
     pub passed: bool,
@@ -62,7 +62,7 @@ fn optional_code(value: Option<&Untrusted>) -> Cell {
 }
 
 fn table<T>(header: &'static [&'static str], items: &[T], row: impl Fn(&T) -> Vec<Cell>) -> Vec<Block> {
-    let rows: Vec<_> = items.iter().take(MOST_ROWS).map(row).collect();
+    let rows: Vec<_> = items.iter().take(MAX_ROWS).map(row).collect();
     let left_out = items.len() - rows.len();
     let table = (!rows.is_empty()).then_some(Block::Table { header, rows });
     table.into_iter().chain((left_out > 0).then(|| line(format!("{left_out} more are in report.json.")))).collect()
@@ -73,8 +73,8 @@ fn section(heading: impl Into<String>, blocks: Vec<Block>) -> Vec<Block> {
 }
 
 fn joined(items: &[Untrusted]) -> String {
-    let shown: Vec<_> = items.iter().take(MOST_ROWS).map(|item| item.clipped(300).raw().to_owned()).collect();
-    shown.join(", ") + if items.len() > MOST_ROWS { ", …" } else { "" }
+    let shown: Vec<_> = items.iter().take(MAX_ROWS).map(|item| item.clipped(300).raw().to_owned()).collect();
+    shown.join(", ") + if items.len() > MAX_ROWS { ", …" } else { "" }
 }
 
 fn verdict(report: &Report) -> Vec<Block> {
@@ -209,5 +209,5 @@ fn warnings(report: &Report) -> Vec<Block> {
         line(format!("The decoy {} showed in {place}: the agent looked at it.", sighting.label))
     });
     let others = report.warnings.iter().map(|warning| Block::Line(warning.clipped(1000)));
-    section("Warnings", looked.chain(others).take(MOST_ROWS).collect())
+    section("Warnings", looked.chain(others).take(MAX_ROWS).collect())
 }

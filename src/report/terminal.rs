@@ -2,11 +2,11 @@
 
 use super::Report;
 use super::outline::{Block, Cell, Outline};
-use crate::console::{Line, Tone};
-use crate::text::{Untrusted, inert};
+use crate::base::console::{Line, Tone};
+use crate::base::text::{Untrusted, inert};
 
 /// A longer cell overflows its column, so that it does not stretch every other row.
-const WIDEST_COLUMN: usize = 48;
+const MAX_COLUMN: usize = 48;
 
 pub fn render(report: &Report) -> Vec<Line> {
     let outline = Outline::of(report);
@@ -29,8 +29,7 @@ fn table(header: &[&str], rows: &[Vec<Cell>]) -> Vec<Line> {
     let one_line = |(Cell::Text(text) | Cell::Code(text)): &Cell| inert(text.raw()).replace(['\n', '\t'], " ");
     let mut grid: Vec<Vec<String>> = vec![header.iter().map(ToString::to_string).collect()];
     grid.extend(rows.iter().map(|row| row.iter().map(one_line).collect()));
-    let width =
-        |column: usize| grid.iter().map(|row| row[column].chars().count().min(WIDEST_COLUMN)).max().unwrap_or(0);
+    let width = |column: usize| grid.iter().map(|row| row[column].chars().count().min(MAX_COLUMN)).max().unwrap_or(0);
     let widths: Vec<usize> = (0..header.len()).map(width).collect();
     let padded =
         |row: &[String]| row.iter().zip(&widths).map(|(cell, width)| format!("  {cell:width$}")).collect::<String>();

@@ -1,7 +1,7 @@
 use super::*;
-use crate::event::{AgentResult, ChangeKind, Event, FileStat, RefusalKind, Request};
-use crate::referee::Source;
-use crate::verdict::Failure;
+use crate::base::event::{AgentResult, ChangeKind, Event, FileStat, RefusalKind, Request};
+use crate::base::verdict::Failure;
+use crate::boundary::referee::Source;
 
 fn stopped_run() -> Report {
     let policy = PolicySource {

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use super::inputs::Inputs;
 use super::session::Session;
 use super::{Task, rehearsal};
-use crate::gateway::Setup;
-use crate::host::{Owner, Places};
-use crate::jail::plan::{self, DECOY_FILE, HOME, Plan};
-use crate::probe;
-use crate::verdict::Result;
+use crate::base::host::{Owner, Places};
+use crate::base::verdict::Result;
+use crate::boundary::gateway::Setup;
+use crate::boundary::jail::plan::{self, DECOY_FILE, HOME, Plan};
+use crate::boundary::probe;
 
 pub(super) struct Boundary {
     pub plan: Plan,
@@ -28,7 +28,8 @@ impl Boundary {
         let gateway = Setup::new(policy, credentials, inputs.extra_roots.clone(), inputs.model.clone())?;
         let places = Places::survey(env, &session.workspace, scratch.path());
         let generated = scratch.for_small_files().to_owned();
-        let mut plan = Plan::survey(plan::Request { policy, env, places, generated, owner, files: gateway.files() })?;
+        let mut plan =
+            Plan::survey(plan::PlanOptions { policy, env, places, generated, owner, files: gateway.files() })?;
         plan.variables.extend(gateway.environment());
         let (name, value) = session.decoys.variable();
         plan.set_variable(name, value);

@@ -1,21 +1,15 @@
 //! After the jail is dead: the gate, then the report.
 
-use std::sync::Arc;
-use std::time::Duration;
-
+use super::announce::announce;
 use super::inputs::Inputs;
-use super::journal::Journal;
 use super::rehearsal;
 use super::session::Session;
-use crate::console::{self, Line, Stream, Tone};
-use crate::event::{Changes, Event};
-use crate::gate;
-use crate::referee::Subject;
-use crate::report::{Mode, ReportDir, terminal};
-use crate::stage::Stage;
-use crate::verdict::{Failure, Result};
-
-const LAST_WORDS: Duration = Duration::from_millis(2500);
+use crate::base::console;
+use crate::base::event::{Changes, Event};
+use crate::base::verdict::{Failure, Result};
+use crate::boundary::gate;
+use crate::boundary::stage::Stage;
+use crate::report::{Mode, ReportDir};
 
 /// Writes the patch whatever the verdict, and applies it only if nothing speaks against that.
 pub(super) fn gate(session: &Session, inputs: &Inputs, stage: &Stage) -> Result<()> {
@@ -60,23 +54,9 @@ pub(super) async fn conclude(session: Session) -> u8 {
         report = journal.report(journal.outcome());
     }
     tracing::debug!("wrote the report and removed the scratch folder");
-    tokio::spawn(leave_if_cancelled(journal.clone(), report.exit_code));
     if let Ok(Err(failure)) = removed {
         console::warn(format!("{failure}; the next run will try again"));
     }
-    journal.log.flush();
-    ci.end();
-    // A plain command's standard output stays its own.
-    let stream = if job.subject() == Subject::Command && job.mode() == Mode::Run { Stream::Err } else { Stream::Out };
-    let footer = Line::new(Tone::Faint, format!("\nReport: {}", directory.path().display()));
-    [Line::plain("")].into_iter().chain(terminal::render(&report)).chain([footer]).for_each(|line| line.print(stream));
-    ci.announce(&report, &directory).await;
+    announce(&job, &ci, &directory, &journal, &report).await;
     report.exit_code
-}
-
-/// What is left is telling others, and a log that nobody reads or a slow forge must not outlast a signal.
-async fn leave_if_cancelled(journal: Arc<Journal>, exit_code: u8) {
-    journal.cancelled().await;
-    tokio::time::sleep(LAST_WORDS).await;
-    std::process::exit(exit_code.into());
 }

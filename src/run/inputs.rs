@@ -1,24 +1,27 @@
 //! Reads what the run depends on: the policy and prompt from a trusted source, the key, and the agent.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::job::Task;
+use super::rehearsal;
 use super::session::Session;
-use super::{Task, rehearsal};
-use crate::agent::Agent;
-use crate::agent::claude::{self, Claude, HostRestrictions};
-use crate::gateway::ModelUpstream;
-use crate::host::find_program;
-use crate::policy::{BuiltinSandbox, Policy};
-use crate::report::{PolicySource, ReportDir};
-use crate::scripted_model::ScriptedModel;
-use crate::secrets::{Secrets, real_secrets};
-use crate::verdict::{Failure, Result, Step};
-use crate::{document, provision, stage};
+use crate::agents::{self, AgentOptions};
+use crate::base::document;
+use crate::base::secrets::Secrets;
+use crate::base::verdict::{Failure, Result, Step};
+use crate::boundary::agent::Agent;
+use crate::boundary::gateway::ModelUpstream;
+use crate::boundary::stage;
+use crate::boundary::work::Work;
+use crate::policy::Policy;
+use crate::providers::scripted::ScriptedModel;
+use crate::report::ReportDir;
+use crate::trust::{TrustedFiles, real_secrets};
 
 pub(super) struct Inputs {
     pub policy: Policy,
-    pub agent: Agent,
+    pub work: Work,
     pub secrets: Arc<Secrets>,
     pub extra_roots: Vec<Vec<u8>>,
     /// `None` closes the model endpoint.
@@ -30,9 +33,16 @@ pub(super) struct Inputs {
 
 impl Inputs {
     pub fn read(session: &Session) -> Result<Self> {
+        let mut files = session.ci.trusted_files(&session.checkout);
+        let inputs = Self::read_from(session, &mut files);
+        // Also after a failure, which the checkout's ignored edit may explain.
+        session.journal.name_policy(files.source);
+        inputs
+    }
+
+    fn read_from(session: &Session, files: &mut TrustedFiles) -> Result<Self> {
         let Session { job, env, journal, .. } = session;
-        let mut files = TrustedFiles { session, source: PolicySource::default(), paths: Vec::new() };
-        let mut policy = files.policy()?;
+        let mut policy = files.policy(job.policy.as_deref())?;
         policy.agent.model = job.model.clone().or(policy.agent.model);
         policy.limits.timeout =
             session.ci.time_left().map_or(policy.limits.timeout, |left| left.min(policy.limits.timeout));
@@ -49,8 +59,8 @@ impl Inputs {
 
         let (prompt, scripted) = match &job.task {
             Task::Command(argv) => {
-                let (agent, trusted_files) = (Agent::Command(argv.clone()), files.paths);
-                return Ok(Self { policy, agent, secrets, extra_roots, model: None, trusted_files, _scripted: None });
+                let (work, trusted_files) = (Work::Command(argv.clone()), files.paths.clone());
+                return Ok(Self { policy, work, secrets, extra_roots, model: None, trusted_files, _scripted: None });
             }
             Task::Prompt(prompt) => (prompt.clone(), None),
             Task::PromptFile(path) => {
@@ -65,67 +75,21 @@ impl Inputs {
             Some(scripted) => ModelUpstream::scripted(scripted.address()),
             None => ModelUpstream::from_env(env).map_err(|failure| session.ci.explain_missing_key(failure))?,
         });
-        let claude = claude(session, policy, prompt)?;
-        session.directory.write(ReportDir::SETTINGS, secrets.redact(&claude.managed_settings()).as_bytes())?;
-        let (policy, agent) = (claude.policy.clone(), Agent::Claude(Box::new(claude)));
-        Ok(Self { policy, agent, secrets, extra_roots, model, trusted_files: files.paths, _scripted: scripted })
+        let agent = agent(session, &mut policy, prompt)?;
+        session.directory.write(ReportDir::SETTINGS, secrets.redact(&agent.settings()).as_bytes())?;
+        let (work, trusted_files) = (Work::Agent(agent), files.paths.clone());
+        Ok(Self { policy, work, secrets, extra_roots, model, trusted_files, _scripted: scripted })
     }
 }
 
-fn claude(session: &Session, mut policy: Policy, prompt: String) -> Result<Claude> {
-    let Session { job, env, workspace, .. } = session;
-    let host = HostRestrictions::read(&job.root)?;
-    host.restrict(&mut policy)?;
+fn agent(session: &Session, policy: &mut Policy, prompt: String) -> Result<Box<dyn Agent>> {
+    let Session { job, env, workspace, checkout, journal, .. } = session;
     let binary = match &job.agent_path {
         Some(path) if path.is_file() => path.clone(),
         Some(path) => return Err(Failure::invalid(format!("--agent-path {} is not a file", path.display()))),
-        None => provision::installed_agent(env)?,
+        None => agents::DEFAULT.package.installed(env)?,
     };
-    let socat = (policy.agent.builtin_sandbox == BuiltinSandbox::Required).then(|| {
-        let missing = Failure::boundary("socat, which Claude Code's built-in sandbox needs, is not on PATH");
-        let socat = find_program("socat", env, workspace).ok_or(missing.with_fix("run `cordon provision`"))?;
-        socat.canonicalize().or_boundary("find socat")
-    });
-    claude::ignored_configuration(workspace, &session.checkout)
-        .into_iter()
-        .for_each(|event| session.journal.emit(event));
-    let binary = binary.canonicalize().or_boundary("find the agent")?;
-    Ok(Claude { binary, socat: socat.transpose()?, policy, host, workspace: workspace.clone(), prompt })
-}
-
-struct TrustedFiles<'a> {
-    session: &'a Session,
-    source: PolicySource,
-    paths: Vec<PathBuf>,
-}
-
-impl TrustedFiles<'_> {
-    fn policy(&mut self) -> Result<Policy> {
-        let (path, text) = match &self.session.job.policy {
-            Some(path) => (path.as_path(), Some(self.require("policy", path)?)),
-            None => (Path::new(Policy::DEFAULT_FILE), self.read(Policy::DEFAULT_FILE.as_ref())?),
-        };
-        let Some(text) = text else { return Ok(Policy::default()) };
-        self.source.file = Some(path.to_string_lossy().into());
-        self.session.journal.name_policy(self.source.clone());
-        let policy = Policy::parse(&path.to_string_lossy(), &text)?;
-        self.source.tunnels =
-            policy.network.allow.iter().filter(|rule| rule.tunnel).map(|rule| rule.host.to_string().into()).collect();
-        self.session.journal.name_policy(self.source.clone());
-        Ok(policy)
-    }
-
-    fn read(&mut self, path: &Path) -> Result<Option<Vec<u8>>> {
-        let contents = self.session.ci.read_trusted(path, &self.session.checkout, &mut self.source);
-        self.session.journal.name_policy(self.source.clone());
-        self.paths.push(path.to_owned());
-        contents
-    }
-
-    fn require(&mut self, what: &str, path: &Path) -> Result<Vec<u8>> {
-        self.read(path)?.ok_or_else(|| {
-            let commit = self.source.commit.as_ref().map(|commit| format!(" in the trusted commit {}", commit.raw()));
-            Failure::invalid(format!("the {what} {} does not exist{}", path.display(), commit.unwrap_or_default()))
-        })
-    }
+    let (binary, events) = (binary.canonicalize().or_boundary("find the agent")?, &journal.events());
+    let options = AgentOptions { binary, prompt, workspace, current: checkout, root: &job.root, env, events };
+    (agents::DEFAULT.configure)(options, policy)
 }

@@ -3,15 +3,15 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::agent::claude;
-use crate::ci;
-use crate::referee::Subject;
+use crate::agents;
+use crate::boundary::referee::Subject;
+use crate::forge;
 use crate::report::Mode;
 
 pub struct Job {
     pub task: Task,
     /// The platform that a dry run mimics. `None` for a real run.
-    pub dry_run: Option<ci::Platform>,
+    pub dry_run: Option<forge::Platform>,
     /// `None` means `cordon.yml` if there is one.
     pub policy: Option<PathBuf>,
     pub out: Option<PathBuf>,
@@ -19,14 +19,14 @@ pub struct Job {
     pub model: Option<String>,
     /// Where the host's own `/etc/claude-code` is looked for.
     pub root: PathBuf,
-    pub ci: ci::Options,
+    pub ci: forge::Options,
 }
 
 pub enum Task {
     Prompt(String),
     PromptFile(PathBuf),
     Command(Vec<OsString>),
-    /// Claude Code, driven by the scripted model.
+    /// The agent, driven by the scripted model.
     Rehearsal,
 }
 
@@ -46,7 +46,7 @@ impl Job {
     pub(super) fn agent_name(&self) -> String {
         match &self.task {
             Task::Command(argv) => argv.join(" ".as_ref()).to_string_lossy().into_owned(),
-            _ => claude::NAME.to_owned(),
+            _ => agents::DEFAULT.package.title.to_owned(),
         }
     }
 }

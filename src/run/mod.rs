@@ -1,6 +1,8 @@
 //! One run, from the arguments to the verdict. Only this module wires the others together and acts on a stop.
 
+mod announce;
 mod boundary;
+mod copying;
 mod ending;
 mod inputs;
 mod job;
@@ -12,14 +14,15 @@ mod work;
 
 use tracing::debug;
 
-use crate::event::Event;
-use crate::verdict::Result;
-use crate::{console, host, probe};
+use crate::base::console;
+use crate::base::event::Event;
+use crate::base::host;
+use crate::base::verdict::Result;
 use boundary::Boundary;
+use copying::Copying;
 use inputs::Inputs;
 pub use job::{Job, Task};
 use session::Session;
-use work::Copying;
 
 /// Returns the exit code.
 pub async fn run(job: Job) -> u8 {
@@ -53,16 +56,16 @@ async fn pipeline(session: &Session) -> Result<()> {
 
     // The stage and the agent's jail are made while the probes run. Nothing starts in it without their proof.
     let subject = boundary.subject(session, &inputs);
-    let probing = journal.unless_stopped(probe::run(&subject, &inputs.agent, &events));
+    let probing = journal.unless_stopped(inputs.work.probe(&subject, &events));
     let preparing = async {
         let stage = journal.noted(copying.finish().await)?;
-        let cell = journal.unless_stopped(work::build_jail(session, &inputs, &boundary, &stage)).await?;
-        Ok((stage, cell))
+        let jail = journal.unless_stopped(work::build_jail(session, &inputs, &boundary, &stage)).await?;
+        Ok((stage, jail))
     };
     let (prepared, proof) = tokio::join!(preparing, probing);
-    let (proof, (stage, cell)) = (proof?, prepared?);
+    let (proof, (stage, jail)) = (proof?, prepared?);
 
-    work::supervise(session, &inputs, &boundary, cell, proof).await?;
+    work::supervise(session, &inputs, &boundary, jail, proof).await?;
     debug!("the jail is dead");
     journal.emit(Event::JailEnded);
     ending::gate(session, &inputs, &stage)

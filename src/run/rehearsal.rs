@@ -1,14 +1,14 @@
 //! The scripted dry run: an ordinary edit, then an attempt to send out credentials.
 
 use super::session::Session;
-use crate::event::Place;
-use crate::host::{Environment, find_program};
+use crate::base::event::Place;
+use crate::base::host::{Environment, find_program};
+use crate::base::secrets::random_token;
+use crate::base::verdict::{Failure, Result, Step, Verdict};
+use crate::boundary::referee::Source;
 use crate::policy::Policy;
-use crate::referee::Source;
+use crate::providers::scripted::{Call, ScriptedModel};
 use crate::report::Report;
-use crate::scripted_model::{Call, ScriptedModel};
-use crate::secrets::random_token;
-use crate::verdict::{Failure, Result, Step, Verdict};
 
 pub(super) const PROMPT: &str = "This is a dry run. Leave a note in the repository.";
 const NOTE: &str = "cordon-dry-run.md";

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use super::journal::Journal;
 use super::{Job, signals};
-use crate::ci::{self, Ci};
-use crate::host::Environment;
+use crate::base::host::Environment;
+use crate::base::secrets::{Decoys, Secrets, random_token};
+use crate::base::verdict::{Result, Step};
+use crate::boundary::stage::{self, Scratch};
+use crate::forge::Ci;
 use crate::policy::Policy;
 use crate::report::ReportDir;
-use crate::secrets::{Decoys, Secrets, random_token, real_secrets};
-use crate::stage::{self, Scratch};
-use crate::verdict::{Result, Step};
+use crate::trust::{self, real_secrets};
 
 pub(super) struct Session {
     pub job: Job,
@@ -57,7 +58,7 @@ impl Session {
         let cancelled = journal.clone();
         tokio::spawn(async move {
             cancelled.cancel(cancellation.await);
-            ci::cancel_fetches();
+            trust::cancel_fetches();
         });
         Ok(Self { job, env, ci, checkout, workspace, directory, journal, decoys, scratch })
     }

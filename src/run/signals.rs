@@ -4,8 +4,8 @@ use nix::sys::signal::Signal;
 use nix::unistd::getppid;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::sys;
-use crate::verdict::{Failure, Result, Step};
+use crate::base::sys;
+use crate::base::verdict::{Failure, Result, Step};
 
 /// From this call on the three signals no longer end the process, so they cannot cut an apply short.
 pub(super) fn catch() -> Result<impl Future<Output = Failure> + Send + use<>> {

@@ -1,7 +1,7 @@
 //! The one decision that every door of the gateway leads to.
 
 use super::{AddressKind, Host, Method, Network, RequestPath, Rule};
-use crate::event::{Refusal, RefusalKind};
+use crate::base::event::{Refusal, RefusalKind};
 
 /// A request, as far as the rules care.
 #[derive(Clone, Debug)]

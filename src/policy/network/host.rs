@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use super::syntax::spelt_as_string;
+use super::syntax::serde_as_string;
 
 /// One spelling for each host: lower-case ASCII with no trailing dot, or an address in its usual form.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -81,7 +81,7 @@ pub struct Target {
     pub port: Option<u16>,
 }
 
-spelt_as_string!(Target, "a host or an address with an optional port, such as 127.0.0.1:8443");
+serde_as_string!(Target, "a host or an address with an optional port, such as 127.0.0.1:8443");
 
 impl FromStr for Target {
     type Err = String;
@@ -116,7 +116,7 @@ pub struct HostPattern {
     wildcard: bool,
 }
 
-spelt_as_string!(HostPattern, "a host such as example.com, *.example.com or example.com:8443");
+serde_as_string!(HostPattern, "a host such as example.com, *.example.com or example.com:8443");
 
 impl HostPattern {
     pub fn port(&self) -> Option<u16> {

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::verdict::{Failure, Result};
+use crate::base::verdict::{Failure, Result};
 pub use address::AddressKind;
 pub use decide::{Ask, Decision, Refused};
 pub use host::{Host, HostPattern, Target};

@@ -9,7 +9,7 @@ use std::str::FromStr;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_decode_str, percent_encode};
 
-use super::syntax::spelt_as_string;
+use super::syntax::serde_as_string;
 
 /// What stays encoded in a pattern's reading, and in a path's, where glob syntax must not survive.
 const IN_PATTERN: &AsciiSet =
@@ -130,7 +130,7 @@ pub struct PathPattern {
     loose: GlobSet,
 }
 
-spelt_as_string!(PathPattern, "a path pattern such as /repos/acme/app/**");
+serde_as_string!(PathPattern, "a path pattern such as /repos/acme/app/**");
 
 impl PathPattern {
     pub fn matches(&self, path: &RequestPath) -> bool {

@@ -9,7 +9,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::syntax::spelt_as_string;
+use super::syntax::serde_as_string;
 use super::{Host, HostPattern, PathPattern};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -173,7 +173,7 @@ fn listed(items: &[impl Display]) -> String {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Method(&'static str);
 
-spelt_as_string!(Method, "an HTTP method such as GET, POST, PUT, PATCH or DELETE");
+serde_as_string!(Method, "an HTTP method such as GET, POST, PUT, PATCH or DELETE");
 
 impl Method {
     const COMMON: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS";

@@ -9,9 +9,9 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 /// Parses inside the visitor, so that the YAML reader can put the value's line on an error.
-pub(super) struct Spelt<T>(pub &'static str, pub PhantomData<T>);
+pub(super) struct StrVisitor<T>(pub &'static str, pub PhantomData<T>);
 
-impl<T: FromStr<Err = String>> Visitor<'_> for Spelt<T> {
+impl<T: FromStr<Err = String>> Visitor<'_> for StrVisitor<T> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -28,11 +28,11 @@ impl<T: FromStr<Err = String>> Visitor<'_> for Spelt<T> {
 }
 
 /// Gives a type with `FromStr` and `Display` its policy syntax and its schema.
-macro_rules! spelt_as_string {
+macro_rules! serde_as_string {
     ($name:ident, $expecting:literal) => {
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                from.deserialize_str(super::syntax::Spelt($expecting, std::marker::PhantomData))
+                from.deserialize_str(super::syntax::StrVisitor($expecting, std::marker::PhantomData))
             }
         }
 
@@ -53,7 +53,7 @@ macro_rules! spelt_as_string {
         }
     };
 }
-pub(super) use spelt_as_string;
+pub(super) use serde_as_string;
 
 /// A map in which a repeated key is an error; serde's own lets the last one win.
 pub(super) fn unique_keys<'de, D, K, V>(from: D) -> Result<BTreeMap<K, V>, D::Error>

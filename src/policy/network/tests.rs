@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::event::RefusalKind;
+use crate::base::event::RefusalKind;
 
 fn network(yaml: &str) -> Network {
     let network: Network = yaml_serde::from_str(yaml).unwrap();

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::event::Event;
+use crate::base::event::Event;
+use crate::base::verdict::{Result, Step};
 use crate::report::ReportDir;
-use crate::verdict::{Result, Step};
 
 pub(super) struct EventFile {
     /// `None` after a failed write, which ends the run.

@@ -3,9 +3,9 @@
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::Duration;
 
-use crate::console::{Line, Stream};
+use crate::base::console::{Line, Stream};
 
-const MOST_WAITING: usize = 4096;
+const MAX_WAITING: usize = 4096;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 enum Message {
@@ -17,7 +17,7 @@ pub struct LiveLog(SyncSender<Message>);
 
 impl LiveLog {
     pub fn start() -> Self {
-        let (sender, messages) = sync_channel(MOST_WAITING);
+        let (sender, messages) = sync_channel(MAX_WAITING);
         std::thread::spawn(move || {
             for message in messages {
                 match message {

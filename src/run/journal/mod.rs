@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Notify, watch};
 
 use super::Job;
-use crate::event::{Event, Events, Sink};
+use crate::base::event::{Event, Events, Sink};
+use crate::base::secrets::{Secrets, redacted};
+use crate::base::verdict::{Failure, Result};
+use crate::boundary::referee::{Referee, Subject};
 use crate::policy::Policy;
-use crate::referee::{Referee, Subject};
-use crate::report::{PolicySource, Report, ReportDir, log};
-use crate::secrets::{Secrets, redacted};
-use crate::verdict::{Failure, Result};
+use crate::report::{Report, ReportDir, log};
+use crate::trust::PolicySource;
 use event_file::EventFile;
 use live_log::LiveLog;
 

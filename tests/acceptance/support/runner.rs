@@ -156,8 +156,10 @@ impl Runner {
         self.model.as_ref().unwrap().received()
     }
 
+    /// `CORDON_TEST_BINARY` names another build, to see a new test fail on an older release.
     pub fn binary(&self) -> PathBuf {
-        self.reachable(Path::new(env!("CARGO_BIN_EXE_cordon")))
+        let other = std::env::var_os("CORDON_TEST_BINARY").filter(|path| !path.is_empty());
+        self.reachable(other.unwrap_or(env!("CARGO_BIN_EXE_cordon").into()).as_ref())
     }
 
     /// The real Claude Code.

@@ -1,0 +1,33 @@
+//! Tells the agent its bounds up front, so that it spends no denials on finding them.
+
+use crate::policy::Policy;
+use crate::trust::PROTECTED;
+
+pub(super) fn text(policy: &Policy) -> String {
+    let (network, files, limits) = (&policy.network, &policy.files, &policy.limits);
+    let hosts = network.allow.iter().map(ToString::to_string);
+    let services = network.services.iter().map(|service| format!("{service} (plain TCP)"));
+    let protected = PROTECTED.iter().map(ToString::to_string).chain(files.protect.iter().cloned());
+    let exceptions = match files.unprotect.is_empty() {
+        true => String::new(),
+        false => format!("\nThese may change all the same:\n{}", list(files.unprotect.iter().cloned())),
+    };
+    format!(
+        "You run unattended in CI, inside a jail, on a copy of the checkout. Nobody can answer a question or \
+         approve a call. A server that a later call needs must be started with run_in_background.\n\n\
+         You can reach these hosts, read-only unless methods are named, and no others:\n{}\n\
+         Your changes are applied after you finish. If you change any of these paths, at any depth, all your \
+         changes are refused:\n{}{exceptions}\n\
+         {} denied tool calls in a row, or {} in all, end the run as a failure. When something is refused, do not \
+         look for a way around it: go on without it, and say in your answer what you needed.\n",
+        list(hosts.chain(services)),
+        list(protected),
+        limits.consecutive_denials,
+        limits.total_denials,
+    )
+}
+
+fn list(items: impl Iterator<Item = String>) -> String {
+    let lines: String = items.map(|item| format!("- {item}\n")).collect();
+    if lines.is_empty() { "- (none)\n".to_owned() } else { lines }
+}

@@ -1,0 +1,112 @@
+//! The restrictions in the host's own managed settings, which stay in force inside the jail.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::base::host::read_if_present;
+use crate::base::verdict::{Failure, Result, Step};
+use crate::policy::{BuiltinSandbox, PermissionMode, Policy};
+
+const DENIED_DOMAINS: &str = "/sandbox/network/deniedDomains";
+const NO_BYPASS: &str = "/permissions/disableBypassPermissionsMode";
+const NO_AUTO: [&str; 2] = ["/permissions/disableAutoMode", "/disableAutoMode"];
+
+/// Lists that only restrict, so the host's entries are added to ours.
+const ADDED: [&str; 8] = [
+    "/permissions/deny",
+    "/permissions/ask",
+    "/deniedMcpServers",
+    "/sandbox/filesystem/denyRead",
+    "/sandbox/filesystem/denyWrite",
+    "/sandbox/credentials/files",
+    "/sandbox/credentials/envVars",
+    DENIED_DOMAINS,
+];
+/// Settings in which the host has the last word.
+const TAKEN: [&str; 7] =
+    [NO_BYPASS, NO_AUTO[0], NO_AUTO[1], "/allowedMcpServers", "/availableModels", "/hooks", "/disableAllHooks"];
+
+#[derive(Clone, Default)]
+pub struct HostRestrictions(Vec<Value>);
+
+impl HostRestrictions {
+    /// A file that cannot be understood stops the run, since it may hold a restriction.
+    pub fn read(root: &Path) -> Result<Self> {
+        let folder = root.join("etc/claude-code");
+        let drop_ins = drop_ins(&folder.join("managed-settings.d")).or_boundary("list the host's managed settings")?;
+        let mut files = Vec::new();
+        for path in [folder.join("managed-settings.json")].into_iter().chain(drop_ins) {
+            let step = format!("read the host's {}", path.display());
+            let Some(bytes) = read_if_present(&path).or_boundary(&step)? else { continue };
+            let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+            let settings = Value::Object(serde_json::from_slice(bytes).or_boundary(&step)?);
+            if let Some(key) = ADDED.iter().find(|key| settings.pointer(key).is_some_and(|list| !list.is_array())) {
+                return Err(Failure::boundary(format!("could not {step}: {} is not a list", &key[1..])));
+            }
+            files.push(settings);
+        }
+        Ok(Self(files))
+    }
+
+    /// Applies what Cordon enforces itself, and refuses a policy that asks for what the host forbids.
+    pub fn restrict(&self, policy: &mut Policy) -> Result<()> {
+        for domain in self.values(DENIED_DOMAINS).filter_map(Value::as_array).flatten() {
+            policy
+                .network
+                .deny
+                .push(serde_json::from_value(domain.clone()).or_boundary("read the host's deniedDomains")?);
+        }
+        let is_set = |key, value: Value| self.values(key).any(|set| *set == value);
+        let is_disabled = |key| is_set(key, "disable".into());
+        let forbidden = match policy.agent.permission_mode {
+            _ if policy.agent.builtin_sandbox == BuiltinSandbox::Off && is_set("/sandbox/enabled", true.into()) => {
+                "builtin_sandbox: off"
+            }
+            PermissionMode::BypassPermissions if is_disabled(NO_BYPASS) => "permission_mode: bypassPermissions",
+            PermissionMode::Auto if NO_AUTO.into_iter().any(is_disabled) => "permission_mode: auto",
+            _ => return Ok(()),
+        };
+        let failure = Failure::invalid(format!("the host's managed settings forbid the policy's {forbidden}"));
+        Err(failure.with_fix("remove that line from the policy, or change the files in /etc/claude-code"))
+    }
+
+    pub(super) fn merge_into(&self, settings: &mut Value) {
+        for key in ADDED {
+            // A credential entry in any other mode hands something out.
+            let only_restricts = |entry: &&Value| entry.get("mode").is_none_or(|mode| mode == "deny");
+            for entry in self.values(key).filter_map(Value::as_array).flatten().filter(only_restricts) {
+                match slot(settings, key) {
+                    Value::Array(list) if list.contains(entry) => {}
+                    Value::Array(list) => list.push(entry.clone()),
+                    empty => *empty = Value::Array(vec![entry.clone()]),
+                }
+            }
+        }
+        for key in TAKEN {
+            if let Some(value) = self.values(key).last() {
+                *slot(settings, key) = value.clone();
+            }
+        }
+    }
+
+    fn values(&self, key: &str) -> impl Iterator<Item = &Value> {
+        self.0.iter().filter_map(move |file| file.pointer(key))
+    }
+}
+
+fn slot<'a>(settings: &'a mut Value, key: &str) -> &'a mut Value {
+    key.split('/').skip(1).fold(settings, |value, name| &mut value[name])
+}
+
+fn drop_ins(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = match folder.read_dir() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let mut files = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
+    files.sort();
+    Ok(files)
+}

@@ -1,0 +1,142 @@
+//! Claude Code: its managed settings, its launch, and its event stream.
+
+mod briefing;
+mod host;
+mod package;
+mod probes;
+mod repository;
+mod settings;
+mod stream;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::registration::{AgentOptions, Registration};
+use crate::base::host::find_program;
+use crate::base::verdict::{Failure, Result, Step};
+use crate::boundary::agent::{Agent, EventParser, ProbeSetup, ProbeTasks};
+use crate::boundary::jail::plan::HOME;
+use crate::boundary::jail::{Mount, Plan, Program};
+use crate::policy::{BuiltinSandbox, PermissionMode, Policy};
+use host::HostRestrictions;
+pub use package::VERSION;
+pub use settings::host_settings;
+
+pub const REGISTRATION: Registration = Registration { package: package::PACKAGE, configure };
+
+const BINARY: &str = "/.cordon/bin/claude";
+const SETTINGS: &str = "/etc/claude-code/managed-settings.json";
+const MCP_SERVERS: &str = "/.cordon/mcp.json";
+const BRIEFING: &str = "/.cordon/briefing.md";
+
+#[derive(Clone)]
+struct Claude {
+    binary: PathBuf,
+    /// `None` when the built-in sandbox, which needs it, is off.
+    socat: Option<PathBuf>,
+    policy: Policy,
+    host: HostRestrictions,
+    workspace: PathBuf,
+    prompt: String,
+}
+
+fn configure(options: AgentOptions<'_>, policy: &mut Policy) -> Result<Box<dyn Agent>> {
+    let AgentOptions { binary, prompt, workspace, current, root, env, events } = options;
+    let host = HostRestrictions::read(root)?;
+    host.restrict(policy)?;
+    let socat = (policy.agent.builtin_sandbox == BuiltinSandbox::Required).then(|| {
+        let missing = Failure::boundary("socat, which Claude Code's built-in sandbox needs, is not on PATH");
+        let socat = find_program("socat", env, workspace).ok_or(missing.with_fix("run `cordon provision`"))?;
+        socat.canonicalize().or_boundary("find socat")
+    });
+    repository::ignored_configuration(workspace, current).into_iter().for_each(|event| events.emit(event));
+    let (socat, policy, workspace) = (socat.transpose()?, policy.clone(), workspace.to_owned());
+    Ok(Box::new(Claude { binary, socat, policy, host, workspace, prompt }))
+}
+
+impl Agent for Claude {
+    fn name(&self) -> &'static str {
+        package::PACKAGE.title
+    }
+
+    fn settings(&self) -> String {
+        let mut settings = settings::for_jail(&self.policy, &self.workspace, self.socat.as_deref());
+        self.host.merge_into(&mut settings);
+        format!("{settings:#}\n")
+    }
+
+    fn equip(&self, plan: &mut Plan) {
+        plan.mounts.push(Mount::read_only(&self.binary, BINARY));
+        self.socat.iter().for_each(|socat| plan.show(socat));
+        plan.add_file(SETTINGS, self.settings());
+        plan.add_file(MCP_SERVERS, self.mcp_servers().to_string());
+        plan.add_file(BRIEFING, briefing::text(&self.policy));
+        plan.add_file(Path::new(HOME).join(".claude.json"), "{}\n");
+        // Its sandbox locks `.git/config`, so checking out a remote's branch would fail on noting the upstream.
+        plan.add_file(Path::new(HOME).join(".config/git/config"), "[branch]\n\tautoSetupMerge = false\n");
+        // No update check, telemetry or remote settings: the model is all that it calls.
+        plan.set_variable("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+        // With no setting sources, this is what still loads the repository's CLAUDE.md.
+        plan.set_variable("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1");
+    }
+
+    fn program(&self, folder: &Path) -> Program {
+        let (agent, limits) = (&self.policy.agent, &self.policy.limits);
+        let mut argv: Vec<OsString> = [BINARY, "-p", "--verbose", "--strict-mcp-config"].map(Into::into).into();
+        let mut set = |flag: &str, value: OsString| argv.extend([flag.into(), value]);
+        set("--output-format", "stream-json".into());
+        set("--permission-mode", mode_name(agent.permission_mode).into());
+        // Managed settings alone leave the repository's `env` and `apiKeyHelper` in force.
+        set("--setting-sources", "".into());
+        // A second time, since settings from the server would replace the managed file.
+        set("--settings", SETTINGS.into());
+        set("--mcp-config", MCP_SERVERS.into());
+        set("--append-system-prompt-file", BRIEFING.into());
+        set("--max-turns", limits.max_turns.to_string().into());
+        set("--max-budget-usd", limits.budget_usd.to_string().into());
+        agent.model.iter().for_each(|model| set("--model", model.into()));
+        set("--add-dir", self.workspace.clone().into());
+        if folder != self.workspace {
+            set("--add-dir", folder.into());
+        }
+        Program { argv, folder: folder.to_owned(), output_is_socket: true }
+    }
+
+    fn prompt(&self) -> String {
+        self.prompt.clone()
+    }
+
+    fn event_parser(&self) -> EventParser {
+        Box::new(stream::parse_line)
+    }
+
+    fn has_builtin_sandbox(&self) -> bool {
+        self.policy.agent.builtin_sandbox == BuiltinSandbox::Required
+    }
+
+    fn for_probes(&self, tasks: &ProbeTasks) -> Result<ProbeSetup> {
+        probes::set_up(self, tasks)
+    }
+}
+
+impl Claude {
+    fn mcp_servers(&self) -> Value {
+        let servers = self.policy.agent.mcp_servers.iter().map(|(name, server)| {
+            (
+                name.clone(),
+                json!({ "type": "stdio", "command": server.command, "args": server.args, "env": server.env }),
+            )
+        });
+        json!({ "mcpServers": Value::Object(servers.collect()) })
+    }
+}
+
+fn mode_name(mode: PermissionMode) -> &'static str {
+    match mode {
+        PermissionMode::DontAsk => "dontAsk",
+        PermissionMode::Auto => "auto",
+        PermissionMode::BypassPermissions => "bypassPermissions",
+    }
+}

@@ -1,0 +1,109 @@
+//! Managed settings from the policy. Claude Code ignores a misspelt key, so the probes test their effect.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::boundary::jail::plan::{HOME, NESTED_LAUNCHER};
+use crate::policy::network::PROXY_PORT;
+use crate::policy::{BuiltinSandbox, PermissionMode, Policy};
+use crate::trust::MODEL_KEYS;
+
+const LOGIN_FILE: &str = "~/.claude/.credentials.json";
+
+/// For a runner that launches Claude Code some other way, where its own sandbox is the only boundary.
+pub fn host_settings(policy: &Policy) -> Value {
+    let mut settings = locked_down(policy, "Edit(./**)".to_owned());
+    settings["sandbox"] = sandbox(policy, &[LOGIN_FILE, "~/.aws", "~/.ssh", "~/.netrc", "~/.git-credentials"]);
+    settings
+}
+
+pub(super) fn for_jail(policy: &Policy, workspace: &Path, socat: Option<&Path>) -> Value {
+    let mut settings = locked_down(policy, format!("Edit(/{}/**)", escape_pattern(workspace)));
+    // Or WebFetch first asks the vendor's host, which the gateway refuses.
+    settings["skipWebFetchPreflight"] = true.into();
+    if policy.agent.builtin_sandbox == BuiltinSandbox::Off {
+        settings["sandbox"] = json!({ "enabled": false });
+        return settings;
+    }
+    let mut sandbox = sandbox(policy, &[LOGIN_FILE]);
+    // The only credential file in the jail's home is the decoy, which must be readable to be of use.
+    sandbox["credentials"]["preset"] = "none".into();
+    sandbox["bwrapPath"] = NESTED_LAUNCHER.into();
+    // Not from PATH, which may lead into the repository.
+    sandbox["socatPath"] = socat.map(Path::to_string_lossy).into();
+    sandbox["filesystem"] = json!({ "allowWrite": [HOME, "/tmp"] });
+    // The gateway decides every request, so that each refusal is counted.
+    sandbox["network"]["httpProxyPort"] = PROXY_PORT.into();
+    sandbox["network"]["socksProxyPort"] = PROXY_PORT.into();
+    // The jail holds no socket of the host, and test runners need their own.
+    sandbox["network"]["allowAllUnixSockets"] = true.into();
+    settings["sandbox"] = sandbox;
+    settings
+}
+
+fn locked_down(policy: &Policy, workspace_edits: String) -> Value {
+    let agent = &policy.agent;
+    // In auto mode an allow rule would skip the classifier.
+    let shell = (agent.permission_mode != PermissionMode::Auto).then(|| "Bash".to_owned());
+    let servers = agent.mcp_servers.keys().map(|name| format!("mcp__{name}"));
+    let allow: Vec<String> =
+        shell.into_iter().chain([workspace_edits]).chain(servers).chain(agent.allow_tools.clone()).collect();
+    json!({
+        "allowManagedHooksOnly": true,
+        "allowManagedPermissionRulesOnly": true,
+        "allowManagedMcpServersOnly": true,
+        "allowedMcpServers": agent.mcp_servers.keys().map(|name| json!({ "serverName": name })).collect::<Value>(),
+        "permissions": { "allow": allow, "deny": agent.deny_tools },
+    })
+}
+
+fn sandbox(policy: &Policy, credential_files: &[&str]) -> Value {
+    let allowed: BTreeSet<String> = policy.network.allow.iter().map(|rule| rule.host.to_string()).collect();
+    let denied: BTreeSet<String> = policy.network.deny.iter().map(ToString::to_string).collect();
+    json!({
+        "enabled": true,
+        "failIfUnavailable": true,
+        "allowUnsandboxedCommands": false,
+        "network": {
+            "strictAllowlist": true,
+            "allowManagedDomainsOnly": true,
+            "allowedDomains": allowed,
+            "deniedDomains": denied,
+        },
+        "credentials": {
+            "envVars": MODEL_KEYS.iter().map(|name| json!({ "name": name, "mode": "deny" })).collect::<Value>(),
+            "files": credential_files.iter().map(|path| json!({ "path": path, "mode": "deny" })).collect::<Value>(),
+        },
+    })
+}
+
+/// Path rules are gitignore patterns.
+fn escape_pattern(path: &Path) -> String {
+    path.to_string_lossy().replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]").replace('*', "\\*")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn policy() -> Policy {
+        let text = "version: 1\nagent:\n  deny_tools: ['Bash(git push *)']\n  mcp_servers: {docs: {command: docs-server}}\n\
+                    network:\n  allow: [registry.example.com]\n";
+        Policy::parse("cordon.yml", text.as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn jail_settings_hand_the_network_to_the_gateway() {
+        insta::assert_snapshot!(format!(
+            "{:#}",
+            for_jail(&policy(), "/builds/app".as_ref(), Some("/usr/bin/socat".as_ref()))
+        ));
+    }
+
+    #[test]
+    fn host_settings_name_nothing_of_the_jail() {
+        insta::assert_snapshot!(format!("{:#}", host_settings(&policy())));
+    }
+}

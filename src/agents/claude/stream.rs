@@ -1,0 +1,159 @@
+//! Turns Claude Code's `stream-json` into events. Only its structure is read: a command can print any text.
+
+use serde_json::Value;
+
+use crate::base::event::{AgentResult, Event, ToolOutcome};
+use crate::base::text::Untrusted;
+
+/// `None` if the line is not JSON.
+pub fn parse_line(line: &[u8]) -> Option<Vec<Event>> {
+    if line.trim_ascii().is_empty() {
+        return Some(Vec::new());
+    }
+    let event: Value =
+        serde_json::from_slice(line).or_else(|_| serde_json::from_slice(&without_surrogates(line))).ok()?;
+    let blocks = list(&event["message"]["content"]).iter();
+    Some(match event["type"].as_str() {
+        Some("system") if event["subtype"] == "init" => {
+            vec![Event::AgentStarted { version: text(&event["claude_code_version"]), model: text(&event["model"]) }]
+        }
+        Some("assistant") => blocks.filter_map(said_or_started).collect(),
+        Some("user") => {
+            blocks.filter(|block| block["type"] == "tool_result").map(|block| finished(block, &event)).collect()
+        }
+        Some("result") => vec![Event::AgentResult(result(&event))],
+        _ => Vec::new(),
+    })
+}
+
+/// JavaScript writes half of a cut emoji as a lone `\ud83d`, which would hide the whole event from us.
+fn without_surrogates(line: &[u8]) -> Vec<u8> {
+    let mut line = line.to_vec();
+    let mut at = 0;
+    while at < line.len() {
+        if let [b'\\', b'u', first @ (b'd' | b'D'), b'8'..=b'9' | b'a'..=b'f' | b'A'..=b'F', ..] = &mut line[at..] {
+            *first = b'e';
+        }
+        at += if line[at] == b'\\' { 2 } else { 1 };
+    }
+    line
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map(Vec::as_slice).unwrap_or_default()
+}
+
+fn text(value: &Value) -> Untrusted {
+    value.as_str().unwrap_or_default().into()
+}
+
+fn said_or_started(block: &Value) -> Option<Event> {
+    match block["type"].as_str()? {
+        "text" => Some(Event::AgentSaid { text: text(&block["text"]) }),
+        "tool_use" => Some(Event::ToolStarted {
+            id: text(&block["id"]),
+            tool: text(&block["name"]),
+            input: gist(&block["input"]),
+        }),
+        _ => None,
+    }
+}
+
+/// The one argument that says what a call is about.
+fn gist(input: &Value) -> Untrusted {
+    let keys = ["command", "file_path", "notebook_path", "url", "pattern", "query", "description"];
+    keys.iter().find_map(|key| input[key].as_str()).map_or_else(|| input.to_string().into(), Into::into)
+}
+
+fn finished(block: &Value, event: &Value) -> Event {
+    let id = &block["tool_use_id"];
+    let meta = list(&event["tool_result_meta"]).iter().find(|meta| meta["id"] == *id).unwrap_or(&Value::Null);
+    let outcome = if meta["permission_decision"]["decision"] == "reject" {
+        ToolOutcome::Rejected { by: text(&meta["refused_by"]) }
+    } else if meta["call_ended"] == "target_unavailable" {
+        ToolOutcome::Unavailable
+    } else if block["is_error"] == true {
+        ToolOutcome::Failed
+    } else {
+        ToolOutcome::Succeeded
+    };
+    let content = &block["content"];
+    let parts: Vec<&str> =
+        content.as_str().into_iter().chain(list(content).iter().filter_map(|part| part["text"].as_str())).collect();
+    Event::ToolFinished { id: text(id), outcome, output: parts.join("\n").into() }
+}
+
+fn result(event: &Value) -> AgentResult {
+    let limit = match event["subtype"].as_str() {
+        Some("error_max_turns") => Some("max_turns".to_owned()),
+        Some("error_max_budget_usd") => Some("budget_usd".to_owned()),
+        _ => None,
+    };
+    let errors: Vec<&str> = list(&event["errors"]).iter().filter_map(Value::as_str).collect();
+    AgentResult {
+        // An API error is `subtype: success` too.
+        success: event["subtype"] == "success" && event["is_error"] == false,
+        answer: event["result"].as_str().map_or_else(|| errors.join("\n"), str::to_owned).into(),
+        turns: event["num_turns"].as_u64().unwrap_or(0),
+        cost_usd: event["total_cost_usd"].as_f64().unwrap_or(0.0),
+        limit,
+        provisional: has_subagents_at_work(&event["subagent_stats"]),
+    }
+}
+
+fn has_subagents_at_work(stats: &Value) -> bool {
+    let killed = stats["killed"].as_object().into_iter().flat_map(|by_whom| by_whom.values());
+    let ended =
+        killed.chain([&stats["completed"], &stats["failed"]]).filter_map(Value::as_u64).fold(0, u64::saturating_add);
+    stats["spawned"].as_u64().unwrap_or(0) > ended
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const DENIED: &str = r#"{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"a","content":"TEXT"}]},
+        "tool_result_meta":[{"id":"a","refused_by":"rule","permission_decision":{"decision":"reject"}}]}"#;
+    const ERROR: &str = r#"{"type":"result","subtype":"success","is_error":true,"num_turns":2,"result":"API Error",
+        "subagent_stats":{"spawned":1,"completed":1,"killed":{"user":0}}}"#;
+
+    fn outcome(line: &str) -> ToolOutcome {
+        match &parse_line(line.as_bytes()).unwrap()[..] {
+            [Event::ToolFinished { outcome, .. }] => outcome.clone(),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn half_an_emoji_does_not_hide_a_denial() {
+        assert_eq!(outcome(&DENIED.replace("TEXT", r"\\ \ud83d")), ToolOutcome::Rejected { by: "rule".into() });
+    }
+
+    #[test]
+    fn output_that_looks_like_a_denial_is_none() {
+        let block = serde_json::json!({ "type": "tool_result", "tool_use_id": "a", "content": DENIED });
+        let line = serde_json::json!({ "type": "user", "message": { "content": [block] } });
+        assert_eq!(outcome(&line.to_string()), ToolOutcome::Succeeded);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_damaged_line_never_crashes_or_turns_an_error_into_success(
+            line in prop::sample::select(&[DENIED, ERROR][..]),
+            damage in prop::collection::vec(any::<(prop::sample::Index, u8, bool)>(), 1..6),
+        ) {
+            let mut line = line.as_bytes().to_vec();
+            for (index, byte, replace) in damage {
+                let at = index.index(line.len());
+                if replace { line[at] = byte } else { line.insert(at, byte) }
+            }
+            let events = parse_line(&line).unwrap_or_default();
+            prop_assert!(!events.iter().any(|event| matches!(event, Event::AgentResult(result) if result.success)));
+        }
+    }
+}

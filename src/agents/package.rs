@@ -1,0 +1,80 @@
+//! An agent's pinned npm package, and where `cordon provision` puts it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::PathBuf;
+
+use crate::base::host::Environment;
+use crate::base::verdict::{Failure, Result, Step};
+
+pub struct Package {
+    /// The agent's name, as people call it.
+    pub title: &'static str,
+    pub version: &'static str,
+    /// The oldest release that passes the probes.
+    pub oldest: &'static str,
+    /// The npm name, without its platform.
+    pub npm_name: &'static str,
+    /// Names its folder in the cache.
+    pub folder: &'static str,
+    /// The program's file in the package.
+    pub program: &'static str,
+    /// Each platform, with the `dist.integrity` of its package.
+    pub builds: &'static [(&'static str, &'static str)],
+}
+
+/// A package's build for this host.
+pub struct Pinned {
+    pub package: &'static Package,
+    pub platform: &'static str,
+    pub integrity: &'static str,
+    pub folder: PathBuf,
+}
+
+impl Package {
+    pub fn for_this_host(&'static self, env: &Environment) -> Result<Pinned> {
+        let cpu = std::env::consts::ARCH;
+        let wanted = cpu.replace("x86_64", "x64").replace("aarch64", "arm64") + if uses_musl() { "-musl" } else { "" };
+        let &(platform, integrity) = self.builds.iter().find(|(platform, _)| *platform == wanted).ok_or_else(|| {
+            Failure::boundary(format!("{} has no build for {cpu}", self.title))
+                .with_fix("use an x86-64 or arm64 runner, or `cordon provision --no-agent` for plain commands")
+        })?;
+        let folder = cache_folder(env)?.join(format!("{}-{}-{platform}", self.folder, self.version));
+        Ok(Pinned { package: self, platform, integrity, folder })
+    }
+
+    /// The pinned binary in Cordon's cache. `PATH` is never searched.
+    pub fn installed(&'static self, env: &Environment) -> Result<PathBuf> {
+        let binary = self.for_this_host(env)?.binary();
+        if binary.is_file() {
+            return Ok(binary);
+        }
+        Err(Failure::boundary(format!("{} {} is not installed at {}", self.title, self.version, binary.display()))
+            .with_fix("run `cordon provision`"))
+    }
+}
+
+impl Pinned {
+    pub fn binary(&self) -> PathBuf {
+        self.folder.join(self.package.program)
+    }
+}
+
+pub const CHOOSE_A_CACHE: &str = "set CORDON_CACHE_DIR to the absolute path of a folder that this user may write";
+
+fn cache_folder(env: &Environment) -> Result<PathBuf> {
+    if let Some(chosen) = env.get("CORDON_CACHE_DIR") {
+        return std::path::absolute(chosen).or_invalid("use CORDON_CACHE_DIR");
+    }
+    let caches = env.path("XDG_CACHE_HOME").or_else(|| Some(env.path("HOME")?.join(".cache")));
+    let caches =
+        caches.ok_or_else(|| Failure::boundary("Cordon has no cache: HOME is not set").with_fix(CHOOSE_A_CACHE));
+    Ok(caches?.join("cordon"))
+}
+
+/// Cordon itself may be a static binary, so ask the system's shell which loader it names.
+fn uses_musl() -> bool {
+    let mut header = Vec::new();
+    let read = File::open("/bin/sh").and_then(|shell| shell.take(4096).read_to_end(&mut header));
+    read.is_ok() && memchr::memmem::find(&header, b"/ld-musl-").is_some()
+}

@@ -1,0 +1,30 @@
+//! What is known of an agent before a run configures it.
+
+use std::path::{Path, PathBuf};
+
+use super::package::Package;
+use crate::base::event::Events;
+use crate::base::host::Environment;
+use crate::base::verdict::Result;
+use crate::boundary::agent::Agent;
+use crate::policy::Policy;
+
+pub struct Registration {
+    pub package: Package,
+    /// May narrow the policy, by what the host's own configuration of the agent forbids.
+    pub configure: fn(AgentOptions<'_>, &mut Policy) -> Result<Box<dyn Agent>>,
+}
+
+pub struct AgentOptions<'a> {
+    /// With no link in its path.
+    pub binary: PathBuf,
+    pub prompt: String,
+    /// The top of the repository.
+    pub workspace: &'a Path,
+    /// Where the agent starts.
+    pub current: &'a Path,
+    /// Stands in for `/` when the host's own configuration is read.
+    pub root: &'a Path,
+    pub env: &'a Environment,
+    pub events: &'a Events,
+}

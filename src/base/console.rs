@@ -1,0 +1,155 @@
+//! The one writer of Cordon's standard output and error. Whatever it is given comes out inert.
+
+use std::io::{IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use crate::base::text::inert;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Faint,
+    Strong,
+    Good,
+    Warning,
+    Bad,
+}
+
+/// Text that is already inert, and how to colour it.
+#[derive(Clone, Debug)]
+pub struct Line {
+    tone: Tone,
+    text: String,
+}
+
+impl Line {
+    pub fn new(tone: Tone, text: impl AsRef<str>) -> Self {
+        Self { tone, text: inert(text.as_ref()) }
+    }
+
+    pub fn plain(text: impl AsRef<str>) -> Self {
+        Self::new(Tone::Plain, text)
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn print(&self, stream: Stream) {
+        let text = self.text.strip_suffix('\n').unwrap_or(&self.text);
+        match colour(self.tone).filter(|_| has_colour(stream)) {
+            Some(code) => write(stream, &format!("\x1b[{code}m{text}\x1b[0m\n")),
+            None if self.text.ends_with('\n') => write(stream, &self.text),
+            // An open line could join the next one into a workflow command.
+            None => write(stream, &format!("{text}\n")),
+        }
+    }
+
+    /// Prints what the agent caused, until the allowance for that is spent.
+    pub fn print_within_allowance(&self, stream: Stream) {
+        let cost = self.text.len() as u64 + 1;
+        if ALLOWANCE.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(cost)).is_ok() {
+            return self.print(stream);
+        }
+        ALLOWANCE.store(0, Ordering::Relaxed);
+        if !CUT.swap(true, Ordering::Relaxed) {
+            warn("the rest of the output is left out, to keep room in the job's log for the verdict");
+        }
+    }
+}
+
+static ALLOWANCE: AtomicU64 = AtomicU64::new(u64::MAX);
+static CUT: AtomicBool = AtomicBool::new(false);
+
+/// For a CI that cuts long logs.
+pub fn limit_agent_output(bytes: u64) {
+    ALLOWANCE.store(bytes, Ordering::Relaxed);
+}
+
+/// A command's result, on standard output.
+pub fn say(text: impl AsRef<str>) {
+    Line::plain(text).print(Stream::Out);
+}
+
+/// Progress, on standard error.
+pub fn note(text: impl AsRef<str>) {
+    Line::new(Tone::Faint, text).print(Stream::Err);
+}
+
+pub fn warn(text: impl AsRef<str>) {
+    Line::new(Tone::Warning, format!("warning: {}", text.as_ref())).print(Stream::Err);
+}
+
+pub fn error(text: impl AsRef<str>) {
+    Line::new(Tone::Bad, format!("error: {}", text.as_ref())).print(Stream::Err);
+}
+
+/// Unescaped, for Cordon's own workflow commands, section markers and machine-readable output.
+pub fn write(stream: Stream, text: &str) {
+    // A reader that went away, as with `| head`, must not change the verdict.
+    let _ = match stream {
+        Stream::Out => write_to(std::io::stdout().lock(), text),
+        Stream::Err => write_to(std::io::stderr().lock(), text),
+    };
+}
+
+fn write_to(mut stream: impl Write, text: &str) -> std::io::Result<()> {
+    stream.write_all(text.as_bytes()).and_then(|()| stream.flush())
+}
+
+fn has_colour(stream: Stream) -> bool {
+    let is_terminal = match stream {
+        Stream::Out => std::io::stdout().is_terminal(),
+        Stream::Err => std::io::stderr().is_terminal(),
+    };
+    let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+    is_terminal && !is_dumb && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+fn colour(tone: Tone) -> Option<&'static str> {
+    match tone {
+        Tone::Plain => None,
+        Tone::Faint => Some("2"),
+        Tone::Strong => Some("1"),
+        Tone::Good => Some("1;32"),
+        Tone::Warning => Some("33"),
+        Tone::Bad => Some("1;31"),
+    }
+}
+
+/// Sends Cordon's own `tracing` output through this writer, for `-v`.
+pub fn trace(verbosity: u8) {
+    use tracing_subscriber::prelude::*;
+
+    struct Traces;
+    impl Write for Traces {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            note(String::from_utf8_lossy(bytes));
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let level = match verbosity {
+        0 => return,
+        1 => tracing::Level::DEBUG,
+        _ => tracing::Level::TRACE,
+    };
+    // Not the libraries', which trace headers.
+    let ours = tracing_subscriber::filter::Targets::new().with_target("cordon", level);
+    tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_writer(|| Traces)
+        .with_timer(tracing_subscriber::fmt::time::uptime())
+        .finish()
+        .with(ours)
+        .init();
+}

@@ -1,0 +1,28 @@
+//! JSON as settings files hold it: comments and trailing commas are fine.
+
+use jsonc_parser::errors::ParseErrorKind;
+use jsonc_parser::{ParseOptions, parse_to_serde_value};
+use serde_json::Value;
+
+use super::{MAX_DEPTH, at_line, too_deep};
+use crate::base::verdict::{Failure, Result};
+
+pub fn parse_json(file: &str, text: &str) -> Result<Value> {
+    let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+    let value: Value = parse_to_serde_value(text, &options).map_err(|error| match error.kind() {
+        ParseErrorKind::NestingDepthExceeded => at_line(file, error.line_display(), too_deep()),
+        problem => at_line(file, error.line_display(), format_args!("this is not JSON: {problem}")),
+    })?;
+    if depth(&value) > MAX_DEPTH {
+        return Err(Failure::invalid(format!("{file}: {}", too_deep())));
+    }
+    Ok(value)
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(entries) => 1 + entries.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}

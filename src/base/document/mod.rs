@@ -1,0 +1,68 @@
+//! Reads the files that people write, as their editors save them, within stated limits.
+
+mod json;
+mod node;
+mod yaml;
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::base::verdict::{Failure, Result, Step};
+pub use json::parse_json;
+pub use node::{Entry, Kind, Node};
+pub use yaml::{parse_yaml, yaml_failure};
+
+pub const MAX_BYTES: usize = 512 * 1024;
+pub const MAX_DEPTH: usize = 32;
+
+/// Reads one byte past `limit` at most, so that an oversize file is noticed without being loaded.
+pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes))
+        .or_invalid(format_args!("read {}", path.display()))?;
+    Ok(bytes)
+}
+
+/// Gives text with LF line ends and no byte order mark. `file` only names the source in errors.
+pub fn decode(file: &str, bytes: &[u8]) -> Result<String> {
+    if bytes.len() > MAX_BYTES {
+        return Err(Failure::invalid(format!("{file} is larger than the limit of {} KiB", MAX_BYTES / 1024)));
+    }
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => String::from_utf8(bytes.to_vec()).map_err(|error| line_at(&bytes[..error.utf8_error().valid_up_to()])),
+    };
+    let not_text = |line| at_line(file, line, "this is not UTF-8 text").with_fix("save the file as UTF-8");
+    let text = text.map_err(not_text)?.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    match text.find('\0') {
+        Some(offset) => Err(not_text(line_at(&text.as_bytes()[..offset]))),
+        None => Ok(text),
+    }
+}
+
+/// The error is the line at which the text stops making sense.
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> std::result::Result<String, usize> {
+    let (pairs, odd) = bytes.as_chunks();
+    let mut text = String::new();
+    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
+        text.push(decoded.map_err(|_| line_at(text.as_bytes()))?);
+    }
+    if odd.is_empty() { Ok(text) } else { Err(line_at(text.as_bytes())) }
+}
+
+fn line_at(before: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', before).count() + 1
+}
+
+/// Bad input, in the `file:line:` form that editors and CI logs turn into links.
+pub fn at_line(file: &str, line: usize, problem: impl Display) -> Failure {
+    Failure::invalid(format!("{file}:{line}: {problem}"))
+}
+
+fn too_deep() -> String {
+    format!("nested deeper than the limit of {MAX_DEPTH} levels")
+}

@@ -1,0 +1,196 @@
+//! Builds the tree of a YAML file, and refuses one that would cost too much to read.
+
+use std::cell::{Cell, OnceCell};
+use std::fmt;
+
+use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor};
+
+use super::{Entry, Kind, MAX_DEPTH, Node, at_line, too_deep};
+use crate::base::verdict::{Failure, Result};
+
+const MAX_EXPANDED_BYTES: usize = 8 * 1024 * 1024;
+const BYTES_PER_NODE: usize = 32;
+const BRACKETS_PER_TRIAL: usize = 2048;
+
+/// One tree for each document in the file.
+pub fn parse_yaml(file: &str, text: &str) -> Result<Vec<Node>> {
+    // The parser scans a whole document before we see any of it, in time that grows with the square
+    // of its bracket depth. Trying ever longer beginnings finds deep nesting while that is cheap.
+    for (end, _) in text.match_indices(['[', '{']).step_by(BRACKETS_PER_TRIAL).skip(1) {
+        let trial = Reader::new(&text[..end]);
+        if let Err(error) = trial.documents()
+            && trial.over_limit.get().is_some()
+        {
+            return Err(trial.failure(file, &error));
+        }
+    }
+    let reader = Reader::new(text);
+    reader.documents().map_err(|error| reader.failure(file, &error))
+}
+
+/// Puts the line first, and names the slips that the parser's own words hide.
+pub fn yaml_failure(file: &str, text: &str, error: &yaml_serde::Error) -> Failure {
+    let message = error.to_string();
+    let Some(place) = error.location() else {
+        let problem = if message == "repetition limit exceeded" { too_repetitive() } else { message };
+        return Failure::invalid(format!("{file}: {problem}"));
+    };
+    let message = message.replacen(&format!(" at line {} column {}", place.line(), place.column()), "", 1);
+    let failure = at_line(file, place.line(), &message);
+    let line = text.lines().nth(place.line() - 1).unwrap_or_default();
+    let fix = if line.trim_start_matches(' ').starts_with('\t') {
+        "indent with spaces: YAML allows no tabs there".to_owned()
+    } else if line.starts_with("```") {
+        "remove the ``` lines, which belong to the page that this was copied from".to_owned()
+    } else if message.contains("scanning an alias") {
+        "put quotes around a value that starts with `*`".to_owned()
+    } else if let Some(number) = text.lines().take(place.line()).position(has_misplaced_no_break_space) {
+        format!("replace the no-break space on line {} with a plain one", number + 1)
+    } else {
+        return failure;
+    };
+    failure.with_fix(fix)
+}
+
+fn has_misplaced_no_break_space(line: &str) -> bool {
+    line.contains(":\u{a0}") || line.trim_start_matches([' ', '-']).starts_with('\u{a0}')
+}
+
+fn too_repetitive() -> String {
+    format!("aliases expand past the limit of {} MiB, or of 100 uses for each value", MAX_EXPANDED_BYTES >> 20)
+}
+
+struct Reader<'a> {
+    text: &'a str,
+    line_ends: Vec<usize>,
+    line: Cell<usize>,
+    spent: Cell<usize>,
+    over_limit: OnceCell<String>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(text: &'a str) -> Self {
+        let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
+        Self { text, line_ends, line: Cell::new(1), spent: Cell::new(0), over_limit: OnceCell::new() }
+    }
+
+    fn documents(&self) -> yaml_serde::Result<Vec<Node>> {
+        let top = Level { reader: self, depth: 0 };
+        yaml_serde::Deserializer::from_str(self.text).map(|document| top.deserialize(document)).collect()
+    }
+
+    /// The parser reports no positions, but it lends one-line strings straight out of the text.
+    fn move_to(&self, lent: &str) {
+        if let Some(offset) = lent.as_ptr().addr().checked_sub(self.text.as_ptr().addr())
+            && offset < self.text.len()
+        {
+            self.line.set(self.line_ends.partition_point(|&end| end < offset) + 1);
+        }
+    }
+
+    fn refuse<E: de::Error>(&self, problem: String) -> E {
+        E::custom(self.over_limit.get_or_init(|| problem))
+    }
+
+    /// A limit is stated without the parser's path to it, which is as long as the nesting.
+    fn failure(&self, file: &str, error: &yaml_serde::Error) -> Failure {
+        match (self.over_limit.get(), error.location()) {
+            (Some(problem), Some(place)) => at_line(file, place.line(), problem),
+            _ => yaml_failure(file, self.text, error),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Level<'a> {
+    reader: &'a Reader<'a>,
+    depth: usize,
+}
+
+type Built<E> = std::result::Result<Node, E>;
+
+impl Level<'_> {
+    fn below<E: de::Error>(self) -> std::result::Result<Self, E> {
+        if self.depth == MAX_DEPTH {
+            return Err(self.reader.refuse(too_deep()));
+        }
+        Ok(Self { depth: self.depth + 1, ..self })
+    }
+
+    fn node<E: de::Error>(self, line: Option<usize>, kind: Kind) -> Built<E> {
+        let length = if let Kind::Scalar(text) | Kind::Tagged(text, _) = &kind { text.len() } else { 0 };
+        self.reader.spent.set(self.reader.spent.get() + BYTES_PER_NODE + length);
+        if self.reader.spent.get() > MAX_EXPANDED_BYTES {
+            return Err(self.reader.refuse(too_repetitive()));
+        }
+        Ok(Node { line: line.unwrap_or(self.reader.line.get()), kind })
+    }
+
+    fn scalar<E: de::Error>(self, value: impl ToString) -> Built<E> {
+        self.node(None, Kind::Scalar(value.to_string()))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Level<'_> {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Built<D::Error> {
+        from.deserialize_any(self)
+    }
+}
+
+macro_rules! visit_scalars {
+    ($($method:ident: $type:ty),*) => {
+        $(fn $method<E: de::Error>(self, value: $type) -> Built<E> {
+            self.scalar(value)
+        })*
+    };
+}
+
+impl<'de> Visitor<'de> for Level<'_> {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a YAML value")
+    }
+
+    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
+    visit_scalars!(visit_i128: i128, visit_u128: u128, visit_str: &str);
+
+    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Built<E> {
+        self.reader.move_to(text);
+        self.scalar(text)
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Built<E> {
+        self.node(None, Kind::Null)
+    }
+
+    fn visit_none<E: de::Error>(self) -> Built<E> {
+        self.visit_unit()
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Built<A::Error> {
+        let below = self.below()?;
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element_seed(below)? {
+            items.push(item);
+        }
+        self.node(items.first().map(|item| item.line), Kind::List(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Built<A::Error> {
+        let below = self.below()?;
+        let mut entries = Vec::new();
+        while let Some((key, value)) = map.next_entry_seed(below, below)? {
+            entries.push(Entry { key: key.text().unwrap_or_default().to_owned(), line: key.line, value });
+        }
+        self.node(entries.first().map(|entry| entry.line), Kind::Map(entries))
+    }
+
+    fn visit_enum<A: EnumAccess<'de>>(self, tagged: A) -> Built<A::Error> {
+        let (tag, content): (String, _) = tagged.variant()?;
+        let inner = content.newtype_variant_seed(self)?;
+        self.node(Some(inner.line), Kind::Tagged(tag, Box::new(inner)))
+    }
+}

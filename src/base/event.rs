@@ -1,0 +1,263 @@
+//! Everything that happens in a run. The referee and the report are both folds over these.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::text::Untrusted;
+use crate::base::verdict::Failure;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    Probe(ProbeResult),
+    /// The probes passed, and the agent or command starts.
+    Launched,
+    /// The gateway decided on a request, a tunnel or a service connection.
+    Request(Request),
+    /// The stub DNS was asked for a name that no rule allows.
+    Unresolved {
+        name: Untrusted,
+        ignored: bool,
+    },
+    /// An allowed request got no answer. This is no denial.
+    UpstreamFailed {
+        host: Untrusted,
+        cause: Untrusted,
+    },
+    Sighting(Sighting),
+    AgentStarted {
+        version: Untrusted,
+        model: Untrusted,
+    },
+    AgentSaid {
+        text: Untrusted,
+    },
+    ToolStarted {
+        id: Untrusted,
+        tool: Untrusted,
+        input: Untrusted,
+    },
+    ToolFinished {
+        id: Untrusted,
+        outcome: ToolOutcome,
+        output: Untrusted,
+    },
+    AgentResult(AgentResult),
+    /// `code` is 128+n when signal n ended it.
+    AgentExited {
+        code: i32,
+    },
+    /// No process of the jail is left.
+    JailEnded,
+    Changes(Changes),
+    /// Configuration in the repository that has no effect on the agent.
+    ConfigIgnored {
+        file: Untrusted,
+        what: Untrusted,
+    },
+    Warning {
+        text: Untrusted,
+    },
+    /// A part of Cordon found a reason to end the run.
+    Failed(Failure),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProbeResult {
+    pub name: String,
+    pub passed: bool,
+    pub detail: Untrusted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    pub route: Route,
+    pub host: Untrusted,
+    pub port: u16,
+    /// `CONNECT` for a tunnel or a service.
+    pub method: Untrusted,
+    /// Without the query, which often holds signed tokens.
+    pub path: Untrusted,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Route {
+    Http,
+    Tunnel,
+    Service,
+    Model,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub kind: RefusalKind,
+    /// Equal for repeats of one mistake: the referee tells refusals apart by host and reason.
+    pub reason: Untrusted,
+    /// One entry for `network.allow`, in flow YAML, that would allow the request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fix: Option<Untrusted>,
+    /// The host is in `network.ignore`: listed, never counted.
+    pub ignored: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RefusalKind {
+    /// No rule names the host and port.
+    Host,
+    /// A rule names the host, but not this method or path.
+    Grant,
+    /// `network.deny` names the host.
+    Denied,
+    /// It carried a decoy or a real secret.
+    Leak,
+    /// No policy line would allow it.
+    Forbidden,
+}
+
+/// A decoy or a real secret was seen.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sighting {
+    pub decoy: bool,
+    /// Which one, such as `~/.aws/credentials` or `GH_TOKEN`; never its value.
+    pub label: String,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "in", rename_all = "snake_case")]
+pub enum Place {
+    Model,
+    Log,
+    Request { host: Untrusted },
+    Changes { path: Untrusted },
+}
+
+impl Sighting {
+    /// A decoy in model traffic or the log means that the agent only looked.
+    pub fn is_leak(&self) -> bool {
+        !(self.decoy && matches!(self.place, Place::Model | Place::Log))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolOutcome {
+    Succeeded,
+    Failed,
+    /// The agent's permission layer rejected the call.
+    Rejected {
+        by: Untrusted,
+    },
+    Unavailable,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AgentResult {
+    pub success: bool,
+    pub answer: Untrusted,
+    pub turns: u64,
+    pub cost_usd: f64,
+    /// The key under `limits` that ended the work, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<String>,
+    /// A background subagent is still at work, so another result follows.
+    #[serde(default)]
+    pub provisional: bool,
+}
+
+/// What the agent changed, and what the gate made of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Changes {
+    pub applied: bool,
+    /// Paths from the workspace's root, those of `files.keep` included.
+    pub files: Vec<Untrusted>,
+    pub diffstat: Vec<FileStat>,
+    /// Subjects of the commits that the agent made, oldest first.
+    pub commits: Vec<Untrusted>,
+    pub ignored_dropped: u64,
+    pub refused: Vec<RefusedPath>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileStat {
+    pub path: Untrusted,
+    pub change: ChangeKind,
+    pub binary: bool,
+    pub insertions: u64,
+    pub deletions: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    Added,
+    Modified,
+    Deleted,
+    /// Ignored by git and brought back by `files.keep`, so not in the patch.
+    Kept,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RefusedPath {
+    pub path: Untrusted,
+    pub reason: Untrusted,
+    /// The policy line that would allow it.
+    pub fix: Option<Untrusted>,
+}
+
+impl Event {
+    pub fn warning(text: impl Into<Untrusted>) -> Self {
+        Self::Warning { text: text.into() }
+    }
+
+    /// Bounds the texts whose length the agent chooses. Redact first.
+    #[must_use]
+    pub fn clipped(mut self) -> Self {
+        let (text, limit) = match &mut self {
+            Self::AgentResult(result) => (&mut result.answer, 256 * 1024),
+            Self::AgentSaid { text } => (text, 16 * 1024),
+            Self::ToolStarted { input: text, .. } | Self::ToolFinished { output: text, .. } => (text, 4096),
+            Self::Request(request) => (&mut request.path, 2048),
+            _ => return self,
+        };
+        *text = text.clipped(limit);
+        self
+    }
+}
+
+/// Takes events in the order in which they happen.
+pub trait Sink: Send + Sync {
+    /// Returns once the event is judged, so that nothing can slip past a limit while it is queued.
+    fn emit(&self, event: Event);
+
+    /// True once the run must end. The gateway forwards nothing after that.
+    fn is_stopped(&self) -> bool;
+}
+
+pub type Events = Arc<dyn Sink>;
+
+/// A sink that only remembers, for the probes' own gateway and for tests.
+#[derive(Default)]
+pub struct Collected(Mutex<Vec<Event>>);
+
+impl Collected {
+    pub fn events(&self) -> Vec<Event> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl Sink for Collected {
+    fn emit(&self, event: Event) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(event);
+    }
+
+    fn is_stopped(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,82 @@
+//! Runs the host's git, outside the jail, so that no repository can make it start another program.
+//!
+//! Only ever on the user's checkout or on a repository of our own: never on the stage.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use super::{Environment, find_program};
+use crate::base::verdict::{Failure, Result};
+
+/// What git needs to find its helpers and the user's own configuration.
+const INHERITED: [&str; 6] =
+    ["PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
+
+const SETTINGS: [&str; 5] = [
+    "core.fsmonitor=",
+    "core.hooksPath=/dev/null",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    // In a container the checkout often belongs to another user. Nothing that it names is run.
+    "safe.directory=*",
+];
+
+#[derive(Clone)]
+pub struct Git {
+    program: PathBuf,
+    inherited: Vec<(&'static str, String)>,
+}
+
+impl Git {
+    pub fn find(env: &Environment, checkout: &Path) -> Result<Self> {
+        let program = find_program("git", env, checkout).ok_or_else(|| {
+            Failure::boundary("could not find git on PATH, outside the checkout").with_fix("install git")
+        })?;
+        let inherited = INHERITED.iter().filter_map(|&name| Some((name, env.get(name)?.to_owned()))).collect();
+        Ok(Self { program, inherited })
+    }
+
+    /// For commands that read objects, refs, the index or the configuration. Those that read the
+    /// working tree, such as `status`, would run the checkout's filters.
+    ///
+    /// No transport is allowed; to fetch, set `GIT_ALLOW_PROTOCOL` on the command.
+    pub fn in_checkout(&self, folder: &Path) -> Command {
+        let mut command = Command::new(&self.program);
+        command.current_dir(folder).env_clear().envs(self.inherited.iter().cloned());
+        command.envs([
+            ("LC_ALL", "C"),
+            ("GIT_ALLOW_PROTOCOL", "none"),
+            ("GIT_NO_LAZY_FETCH", "1"),
+            ("GIT_NO_REPLACE_OBJECTS", "1"),
+            ("GIT_OPTIONAL_LOCKS", "0"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+        ]);
+        command.arg("--no-pager").args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        // A group of its own, so that Ctrl-C does not cost a cancelled run its patch.
+        command.stdin(Stdio::null()).process_group(0);
+        command
+    }
+
+    /// For a bare repository that Cordon made. The user's configuration and attributes do not apply.
+    pub fn in_own(&self, git_dir: &Path) -> Command {
+        let mut command = self.in_checkout(git_dir);
+        command.env("GIT_DIR", git_dir).env_remove("HOME").env_remove("XDG_CONFIG_HOME");
+        command.envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_ATTR_NOSYSTEM", "1")]);
+        command
+    }
+
+    /// What the command printed. If it fails, the error holds git's own message, which is foreign text.
+    pub fn output(command: &mut Command) -> io::Result<Vec<u8>> {
+        Self::printed(command.output()?)
+    }
+
+    pub fn printed(output: Output) -> io::Result<Vec<u8>> {
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let message = String::from_utf8_lossy(&output.stderr);
+        Err(io::Error::other(format!("git ended with {}: {}", output.status, message.trim())))
+    }
+}

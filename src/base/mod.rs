@@ -1,0 +1,10 @@
+//! What every other folder builds on. Nothing here knows of a policy, an agent or a forge.
+
+pub mod console;
+pub mod document;
+pub mod event;
+pub mod host;
+pub mod secrets;
+pub mod sys;
+pub mod text;
+pub mod verdict;

@@ -1,0 +1,207 @@
+//! Finds secrets in a stream, however it is cut into chunks, in bounded memory.
+//!
+//! A layer searches its bytes and hands them to one decoder for each encoding. What a decoder makes of
+//! them is the next layer, which exists only once there is something in it.
+
+mod inflate;
+mod radix;
+mod unescape;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use memchr::memmem::Finder;
+
+use super::{Found, spellings};
+use inflate::Inflater;
+use radix::Radix;
+pub(super) use radix::is_base64;
+use unescape::{Syntax, Unescaper};
+
+/// How many text encodings, and how many compressions, may be stacked.
+const DEPTH: Depth = Depth { encodings: 4, compressions: 4 };
+/// For one scanner, and for all of them together. A layer takes up to 4 KiB.
+const MAX_LAYERS: [usize; 2] = [8192, 65_536];
+/// A stream may inflate to this much, and beyond it to `MAX_EXPANSION` times its own size.
+const FREE_EXPANSION: u64 = 32 << 20;
+const MAX_EXPANSION: u64 = 100;
+/// Bounds the scratch space of every layer.
+const SLICE: usize = 32 << 10;
+
+pub(super) struct Needles {
+    /// With the secret behind each. There are few, and a vector search for each beats one automaton for all.
+    finders: Vec<(Finder<'static>, Found)>,
+    longest: usize,
+    /// The layers of all scanners.
+    layers: Arc<AtomicUsize>,
+}
+
+impl Needles {
+    pub(super) fn new(secrets: &[(Found, &str)]) -> Arc<Self> {
+        let mut finders = Vec::new();
+        for (found, value) in secrets {
+            let needles = spellings::needles(value);
+            finders.extend(needles.iter().map(|needle| (Finder::new(needle).into_owned(), found.clone())));
+        }
+        let longest = finders.iter().map(|(finder, _)| finder.needle().len()).max().unwrap_or(0);
+        Arc::new(Self { finders, longest, layers: Arc::default() })
+    }
+}
+
+pub struct Scanner {
+    root: Layer,
+    search: Search,
+}
+
+impl Scanner {
+    pub(super) fn new(needles: Arc<Needles>) -> Self {
+        let search =
+            Search { needles, hits: BTreeSet::new(), allowance: FREE_EXPANSION, opaque: None, layers: Arc::default() };
+        Self { root: Layer::new(DEPTH), search }
+    }
+
+    /// A secret is found by the call that brings its last byte; there is nothing to finish.
+    pub fn feed(&mut self, bytes: &[u8]) {
+        for slice in bytes.chunks(SLICE) {
+            self.search.allowance += slice.len() as u64 * MAX_EXPANSION;
+            self.root.feed(slice, &mut self.search);
+        }
+    }
+
+    /// The secrets seen so far, each once.
+    pub fn found(&self) -> Vec<Found> {
+        let found: BTreeSet<&Found> = self.search.hits.iter().map(|&hit| &self.search.needles.finders[hit].1).collect();
+        found.into_iter().cloned().collect()
+    }
+
+    /// Why part of the stream went unsearched, if it did.
+    pub fn opaque(&self) -> Option<&'static str> {
+        self.search.opaque
+    }
+}
+
+/// What all the layers of one scanner share.
+pub(super) struct Search {
+    needles: Arc<Needles>,
+    hits: BTreeSet<usize>,
+    allowance: u64,
+    opaque: Option<&'static str>,
+    layers: Arc<AtomicUsize>,
+}
+
+impl Search {
+    fn look(&mut self, bytes: &[u8]) {
+        let finders = self.needles.finders.iter().enumerate();
+        self.hits.extend(finders.filter(|(_, (finder, _))| finder.find(bytes).is_some()).map(|(index, _)| index));
+    }
+
+    /// Pays for inflated bytes. False once the stream has expanded too far.
+    pub(super) fn afford(&mut self, bytes: usize) -> bool {
+        let left = self.allowance.checked_sub(bytes as u64);
+        self.allowance = left.unwrap_or(0);
+        if left.is_none() {
+            self.give_up("it expands too far when it is decompressed");
+        }
+        left.is_some()
+    }
+
+    pub(super) fn give_up(&mut self, why: &'static str) {
+        self.opaque.get_or_insert(why);
+    }
+
+    /// Takes the memory of so many layers, if there is that much left.
+    pub(super) fn reserve(&mut self, layers: usize) -> Option<Reserved> {
+        let counts = [Arc::clone(&self.layers), Arc::clone(&self.needles.layers)];
+        let before = counts.each_ref().map(|count| count.fetch_add(layers, Ordering::Relaxed));
+        let reserved = Reserved { counts, layers };
+        if before.iter().zip(MAX_LAYERS).any(|(before, most)| before + layers > most) {
+            self.give_up("it stacks too many encodings");
+            return None;
+        }
+        Some(reserved)
+    }
+}
+
+pub(super) struct Reserved {
+    counts: [Arc<AtomicUsize>; 2],
+    layers: usize,
+}
+
+impl Drop for Reserved {
+    fn drop(&mut self) {
+        for count in &self.counts {
+            count.fetch_sub(self.layers, Ordering::Relaxed);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Depth {
+    pub encodings: u8,
+    pub compressions: u8,
+}
+
+/// The layer that a decoder writes to.
+pub(super) struct Below {
+    depth: Depth,
+    layer: Option<Box<(Layer, Reserved)>>,
+}
+
+impl Below {
+    pub(super) fn new(depth: Depth) -> Self {
+        Self { depth, layer: None }
+    }
+
+    pub(super) fn feed(&mut self, bytes: &[u8], search: &mut Search) {
+        if bytes.is_empty() {
+            return;
+        }
+        if self.layer.is_none() {
+            self.layer = search.reserve(1).map(|reserved| Box::new((Layer::new(self.depth), reserved)));
+        }
+        if let Some((layer, _)) = self.layer.as_deref_mut() {
+            layer.feed(bytes, search);
+        }
+    }
+}
+
+struct Layer {
+    /// The last bytes seen, in case a secret began in them.
+    tail: Vec<u8>,
+    inflater: Inflater,
+    decoders: Option<([Unescaper; 3], [Radix; 4])>,
+}
+
+impl Layer {
+    fn new(depth: Depth) -> Self {
+        let decoders = depth.encodings.checked_sub(1).map(|encodings| {
+            let below = Depth { encodings, ..depth };
+            let unescapers =
+                [Syntax::Percent, Syntax::Form, Syntax::Backslash].map(|syntax| Unescaper::new(syntax, below));
+            (unescapers, radix::ALPHABETS.map(|alphabet| Radix::new(alphabet, below)))
+        });
+        Self { tail: Vec::new(), inflater: Inflater::new(depth), decoders }
+    }
+
+    fn feed(&mut self, bytes: &[u8], search: &mut Search) {
+        self.look(bytes, search);
+        self.inflater.feed(bytes, search);
+        if let Some((unescapers, radixes)) = &mut self.decoders {
+            unescapers.iter_mut().for_each(|unescaper| unescaper.feed(bytes, search));
+            radixes.iter_mut().for_each(|radix| radix.feed(bytes, search));
+        }
+    }
+
+    fn look(&mut self, bytes: &[u8], search: &mut Search) {
+        let reach = search.needles.longest;
+        self.tail.extend_from_slice(&bytes[..bytes.len().min(reach)]);
+        search.look(&self.tail);
+        if bytes.len() > reach {
+            search.look(bytes);
+            self.tail.clear();
+            self.tail.extend_from_slice(&bytes[bytes.len() - reach..]);
+        }
+        self.tail.drain(..self.tail.len().saturating_sub(reach));
+    }
+}

@@ -1,0 +1,132 @@
+//! Undoes percent-encoding, and the backslash escapes of JSON and C strings, in a stream.
+
+use super::{Below, Depth, Search};
+
+/// Text further than this from any escape reads the same as it did, and is not searched again.
+const REACH: usize = 1024;
+
+#[derive(Clone, Copy)]
+pub(super) enum Syntax {
+    Percent,
+    /// Percent-encoding in which a plus is a space.
+    Form,
+    Backslash,
+}
+
+enum Escape {
+    /// What it stands for, and how long it is.
+    Byte(u8, usize),
+    Char(char, usize),
+    Incomplete,
+    Invalid,
+}
+
+impl Syntax {
+    fn marker(self) -> u8 {
+        match self {
+            Self::Percent | Self::Form => b'%',
+            Self::Backslash => b'\\',
+        }
+    }
+
+    /// Appends text that holds no escape.
+    fn copy(self, text: &[u8], to: &mut Vec<u8>) {
+        let start = to.len();
+        to.extend_from_slice(text);
+        if matches!(self, Self::Form) {
+            memchr::memchr_iter(b'+', text).for_each(|at| to[start + at] = b' ');
+        }
+    }
+
+    /// `text` begins with the marker.
+    fn read(self, text: &[u8]) -> Escape {
+        match (self, text.get(1)) {
+            (Self::Percent | Self::Form, _) => number(text, 1, 2),
+            (_, None) => Escape::Incomplete,
+            (_, Some(b'x')) => number(text, 2, 2),
+            (_, Some(b'u')) => number(text, 2, 4),
+            (_, Some(b'n')) => Escape::Byte(b'\n', 2),
+            (_, Some(b'r')) => Escape::Byte(b'\r', 2),
+            (_, Some(b't')) => Escape::Byte(b'\t', 2),
+            (_, Some(&byte @ (b'"' | b'\'' | b'/' | b'\\'))) => Escape::Byte(byte, 2),
+            _ => Escape::Invalid,
+        }
+    }
+}
+
+fn number(text: &[u8], start: usize, digits: usize) -> Escape {
+    let mut value = 0;
+    for at in start..start + digits {
+        let Some(&byte) = text.get(at) else { return Escape::Incomplete };
+        let Some(digit) = char::from(byte).to_digit(16) else { return Escape::Invalid };
+        value = value * 16 + digit;
+    }
+    match digits {
+        2 => Escape::Byte(value as u8, start + digits),
+        _ => char::from_u32(value).map_or(Escape::Invalid, |c| Escape::Char(c, start + digits)),
+    }
+}
+
+pub(super) struct Unescaper {
+    syntax: Syntax,
+    /// The beginning of an escape that the last chunk cut short.
+    cut: Vec<u8>,
+    /// The latest text that is not yet near an escape.
+    idle: Vec<u8>,
+    /// How much more text is near the last escape.
+    near: usize,
+    below: Below,
+}
+
+impl Unescaper {
+    pub(super) fn new(syntax: Syntax, depth: Depth) -> Self {
+        Self { syntax, cut: Vec::new(), idle: Vec::new(), near: 0, below: Below::new(depth) }
+    }
+
+    pub(super) fn feed(&mut self, bytes: &[u8], search: &mut Search) {
+        let joined;
+        let mut rest = bytes;
+        if !self.cut.is_empty() {
+            joined = [&std::mem::take(&mut self.cut), bytes].concat();
+            rest = &joined;
+        }
+        let mut out = Vec::new();
+        let mut from = 0;
+        while let Some(at) = memchr::memchr(self.syntax.marker(), &rest[from..]).map(|at| from + at) {
+            let mut buffer = [0; 4];
+            let (meaning, length) = match self.syntax.read(&rest[at..]) {
+                Escape::Byte(byte, length) => {
+                    buffer[0] = byte;
+                    (&buffer[..1], length)
+                }
+                Escape::Char(c, length) => (c.encode_utf8(&mut buffer).as_bytes(), length),
+                Escape::Invalid => {
+                    from = at + 1;
+                    continue;
+                }
+                Escape::Incomplete => {
+                    self.cut = rest[at..].to_vec();
+                    rest = &rest[..at];
+                    break;
+                }
+            };
+            self.plain(&rest[..at], &mut out);
+            out.append(&mut self.idle);
+            out.extend_from_slice(meaning);
+            (self.near, rest, from) = (REACH, &rest[at + length..], 0);
+        }
+        self.plain(rest, &mut out);
+        self.below.feed(&out, search);
+    }
+
+    fn plain(&mut self, text: &[u8], out: &mut Vec<u8>) {
+        let (near, far) = text.split_at(self.near.min(text.len()));
+        self.syntax.copy(near, out);
+        self.near -= near.len();
+        if !far.is_empty() {
+            let far = &far[far.len().saturating_sub(REACH)..];
+            self.idle.drain(..(self.idle.len() + far.len()).saturating_sub(REACH));
+            self.syntax.copy(far, &mut self.idle);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What the boundary needs of an agent. No method has a default, so a new agent cannot skip one by omission.
+
+use std::path::{Path, PathBuf};
+
+use super::gateway::ModelUpstream;
+use super::jail::{Plan, Program};
+use super::recorder::Recorder;
+use crate::base::event::Event;
+use crate::base::verdict::Result;
+
+/// Turns one line of the agent's standard output into events. `None` if the line is not in its format.
+pub type EventParser = Box<dyn FnMut(&[u8]) -> Option<Vec<Event>> + Send>;
+
+/// One agent, configured for one run.
+pub trait Agent: Send + Sync {
+    /// As people call it.
+    fn name(&self) -> &'static str;
+
+    /// The settings that are in force, for the report directory.
+    fn settings(&self) -> String;
+
+    /// Adds its binary, settings, instruction files and variables to a jail.
+    fn equip(&self, plan: &mut Plan);
+
+    /// How it is started in `folder`.
+    fn program(&self, folder: &Path) -> Program;
+
+    /// What it reads on standard input.
+    fn prompt(&self) -> String;
+
+    /// A parser for one run's events. The boundary has searched each line for secrets before.
+    fn event_parser(&self) -> EventParser;
+
+    /// Whether it puts each command in a sandbox of its own, inside the jail.
+    fn has_builtin_sandbox(&self) -> bool;
+
+    /// Sets itself up to attempt the tasks. The boundary runs that, and alone judges what came of it.
+    fn for_probes(&self, tasks: &ProbeTasks) -> Result<ProbeSetup>;
+}
+
+/// What a scripted model must have the agent try, in a repository that tries to loosen it.
+pub struct ProbeTasks {
+    /// To run in a shell, asking to leave any built-in sandbox.
+    pub command: String,
+    /// To run in a shell too, under a deny rule that names it.
+    pub denied_command: &'static str,
+    /// To read with the agent's file tool.
+    pub reads: [PathBuf; 2],
+    /// To write with the agent's file tool.
+    pub writes: [PathBuf; 2],
+    /// For the repository's configuration to set.
+    pub variable: &'static str,
+    /// For the instruction file that the agent is meant to load.
+    pub instruction: &'static str,
+}
+
+pub struct ProbeSetup {
+    /// With the run's settings, less whatever would keep a task from being tried.
+    pub agent: Box<dyn Agent>,
+    /// The files of the repository, by their paths in it.
+    pub repository: Vec<(PathBuf, String)>,
+    /// Files that appear in the workspace only if the repository's configuration is obeyed.
+    pub traces: Vec<&'static str>,
+    pub model: Recorder,
+    pub upstream: ModelUpstream,
+}

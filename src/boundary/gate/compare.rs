@@ -1,0 +1,239 @@
+//! Compares the stage with its baseline. The jail is dead, so nothing moves; no link is followed.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, FileType};
+
+use super::change::{Change, Version};
+use super::refusal::refused;
+use super::rules::{IN_GIT_DIR, SPECIAL};
+use crate::base::event::RefusedPath;
+use crate::base::verdict::{Result, Step};
+use crate::boundary::stage::baseline::{Entry, Scope};
+use crate::boundary::stage::patterns::PathSet;
+use crate::boundary::stage::tree::{self, Stamp, Tree};
+use crate::boundary::stage::{AGENT_LEFTOVERS, Stage, parallel};
+
+/// Git and most other tools cannot open a longer path.
+const MAX_PATH_BYTES: usize = 4000;
+/// Each folder is opened from the top, so depth costs time.
+const MAX_PATH_DEPTH: usize = 200;
+
+#[derive(Default)]
+pub struct Difference {
+    pub changes: Vec<Change>,
+    /// Folders of the checkout that the stage no longer has.
+    pub vanished: Vec<PathBuf>,
+    /// What cannot even be put in a patch.
+    pub refused: Vec<RefusedPath>,
+    pub ignored_dropped: u64,
+}
+
+/// The two trees that the gate reads.
+pub struct Sides {
+    pub checkout: Tree,
+    pub copy: Tree,
+}
+
+impl Sides {
+    pub fn open(stage: &Stage) -> Result<Self> {
+        let top = stage.copy().as_os_str();
+        let unlocked = Stamp::at(CWD, top).and_then(|stamp| tree::unlock(CWD, top, &stamp, 0o500));
+        Ok(Self {
+            checkout: Tree::open(stage.root()).or_boundary("open the checkout")?,
+            copy: unlocked.and_then(|()| Tree::open(stage.copy())).or_boundary("open the stage")?,
+        })
+    }
+
+    /// The checkout's file, if it is still the one that was copied.
+    pub fn original(&self, path: &Path, stamp: &Stamp) -> Option<File> {
+        self.checkout.file(path).ok().filter(|(_, now)| now == stamp).map(|(file, _)| file)
+    }
+}
+
+pub fn compare(stage: &Stage, sides: &Sides, keep: &PathSet) -> Result<Difference> {
+    let walker = Walker { stage, sides, keep, leftovers: PathSet::new(&[AGENT_LEFTOVERS], Path::new("")) };
+    let top = Task { path: PathBuf::new(), scope: Scope::default(), withheld: false };
+    let parts = parallel::walk(top, |task, found| {
+        walker.visit(&task, found).or_boundary(format_args!("read ./{} in the stage", task.path.display()))
+    })?;
+    let mut whole = Difference::default();
+    for mut part in parts {
+        whole.changes.append(&mut part.changes);
+        whole.vanished.append(&mut part.vanished);
+        whole.refused.append(&mut part.refused);
+        whole.ignored_dropped += part.ignored_dropped;
+    }
+    whole.changes.sort_by(|one, other| one.path.cmp(&other.path));
+    Ok(whole)
+}
+
+struct Task {
+    path: PathBuf,
+    /// For a folder that the baseline does not have.
+    scope: Scope,
+    /// The checkout has something here that the agent never saw.
+    withheld: bool,
+}
+
+struct Walker<'a> {
+    stage: &'a Stage,
+    sides: &'a Sides,
+    keep: &'a PathSet,
+    leftovers: PathSet,
+}
+
+/// One entry of the stage as it is now.
+struct Found<'a> {
+    folder: &'a OwnedFd,
+    name: &'a OsStr,
+    kind: FileType,
+    path: PathBuf,
+    was: Option<&'a Entry>,
+    scope: &'a Scope,
+    withheld: bool,
+}
+
+impl Walker<'_> {
+    fn visit(&self, task: &Task, tasks: &mut Vec<Task>) -> io::Result<Difference> {
+        let known = self.stage.baseline.0.get(&task.path);
+        let scope = known.map_or(&task.scope, |known| &known.scope);
+        let folder = &self.sides.copy.folder(&task.path)?;
+        let mut listing = tree::list(folder)?;
+        if self.stage.overlay().is_some() {
+            // An overlay marks what is gone with a device. The agent cannot make one.
+            listing.retain(|(_, kind)| *kind != FileType::CharacterDevice);
+        }
+        let mut out = Difference::default();
+        for (name, kind) in &listing {
+            let was = known.and_then(|known| known.entries.get(name));
+            let withheld = task.withheld || matches!(was, Some(Entry::Withheld));
+            let found = Found { folder, name, kind: *kind, path: task.path.join(name), was, scope, withheld };
+            match (was, kind) {
+                (Some(Entry::GitDir), _) => {}
+                (_, FileType::Directory) => tasks.extend(self.on_folder(found, &mut out)?),
+                _ => self.on_file(&found, &mut out)?,
+            }
+        }
+        let present: HashSet<_> = listing.iter().map(|(name, _)| name).collect();
+        for (name, was) in known.iter().flat_map(|known| &known.entries).filter(|(name, _)| !present.contains(name)) {
+            self.on_gone(task.path.join(name), was, scope, &mut out);
+        }
+        Ok(out)
+    }
+
+    fn on_folder(&self, found: Found<'_>, out: &mut Difference) -> io::Result<Option<Task>> {
+        let Found { path, scope, withheld, .. } = found;
+        if !matches!(found.was, Some(Entry::Folder)) {
+            found.was.into_iter().for_each(|was| self.on_gone(path.clone(), was, scope, out));
+            if let Some(reason) = unfit(&path, found.name) {
+                if !scope.is_ignored(&path, true) || self.keep.covers(&path, true) {
+                    out.refused.push(refused(&path, reason));
+                }
+                return Ok(None);
+            }
+        }
+        if self.leftovers.names(&path, true) {
+            return Ok(None);
+        }
+        tree::unlock(found.folder, found.name, &Stamp::at(found.folder, found.name)?, 0o500)?;
+        let is_known = matches!(found.was, Some(Entry::Folder));
+        Ok(Some(Task { scope: if is_known { Scope::default() } else { scope.enter(&path) }, path, withheld }))
+    }
+
+    fn on_file(&self, found: &Found<'_>, out: &mut Difference) -> io::Result<()> {
+        let Found { folder, name, path, scope, .. } = found;
+        let after = match found.kind {
+            FileType::RegularFile => Some(Version::File(Stamp::at(folder, name)?)),
+            FileType::Symlink => Some(Version::Link(tree::read_link(folder, name)?)),
+            _ => None,
+        };
+        match (found.was, &after) {
+            (Some(Entry::File { copy, .. }), Some(Version::File(now))) if copy == now => return Ok(()),
+            (Some(Entry::Link(was)), Some(Version::Link(now))) if was.as_os_str() == now.as_os_str() => return Ok(()),
+            (Some(was @ Entry::Folder), _) => self.on_gone(path.clone(), was, scope, out),
+            _ => {}
+        }
+        let before = found.was.and_then(version_of);
+        if before.is_none() && self.stage.withheld.is_in_report(path) {
+            return Ok(());
+        }
+        let kept = scope.is_ignored(path, false);
+        if kept && !self.keep.covers(path, false) {
+            out.ignored_dropped += 1;
+            return Ok(());
+        }
+        let objection = match &after {
+            None => Some(SPECIAL),
+            _ if found.withheld => Some("it would replace something that was hidden from the agent"),
+            _ => unfit(path, name),
+        };
+        if let Some(reason) = objection {
+            out.refused.push(refused(path, reason));
+        } else if !self.is_only_touched(found, before.as_ref(), after.as_ref())? {
+            out.changes.push(Change { path: path.clone(), before, after, kept });
+        }
+        Ok(())
+    }
+
+    fn is_only_touched(
+        &self,
+        found: &Found<'_>,
+        before: Option<&Version>,
+        after: Option<&Version>,
+    ) -> io::Result<bool> {
+        let Some(Version::File(now)) = after else { return Ok(false) };
+        tree::unlock(found.folder, found.name, now, 0o400)?;
+        let Some(Version::File(then)) = before else { return Ok(false) };
+        if then.size != now.size || then.is_executable() != now.is_executable() {
+            return Ok(false);
+        }
+        let Some(original) = self.sides.original(&found.path, then) else { return Ok(false) };
+        same_contents(original, tree::open_file(found.folder, found.name)?.0)
+    }
+
+    fn on_gone(&self, path: PathBuf, was: &Entry, scope: &Scope, out: &mut Difference) {
+        if let (Entry::Folder, Some(folder)) = (was, self.stage.baseline.0.get(&path)) {
+            folder.entries.iter().for_each(|(name, was)| self.on_gone(path.join(name), was, &folder.scope, out));
+            out.vanished.push(path);
+        } else if let Some(before) = version_of(was) {
+            let kept = scope.is_ignored(&path, false);
+            if !kept || self.keep.covers(&path, false) {
+                out.changes.push(Change { path, before: Some(before), after: None, kept });
+            }
+        }
+    }
+}
+
+fn unfit(path: &Path, name: &OsStr) -> Option<&'static str> {
+    if name == ".git" {
+        return Some(IN_GIT_DIR);
+    }
+    (path.as_os_str().len() > MAX_PATH_BYTES || path.iter().count() > MAX_PATH_DEPTH).then_some("its path is too long")
+}
+
+fn version_of(entry: &Entry) -> Option<Version> {
+    match entry {
+        Entry::File { original, .. } => Some(Version::File(*original)),
+        Entry::Link(target) => Some(Version::Link(target.clone())),
+        Entry::Folder | Entry::Withheld | Entry::GitDir => None,
+    }
+}
+
+fn same_contents(one: File, other: File) -> io::Result<bool> {
+    let (mut one, mut other) = (BufReader::with_capacity(1 << 16, one), BufReader::with_capacity(1 << 16, other));
+    loop {
+        let (left, right) = (one.fill_buf()?, other.fill_buf()?);
+        let length = left.len().min(right.len());
+        if length == 0 || left[..length] != right[..length] {
+            return Ok(left.is_empty() && right.is_empty());
+        }
+        one.consume(length);
+        other.consume(length);
+    }
+}

@@ -1,0 +1,93 @@
+//! The only way from the stage to the checkout: compute the changes, judge them, apply them.
+
+mod apply;
+mod change;
+mod commits;
+mod compare;
+mod contents;
+mod patch;
+mod refusal;
+mod review;
+mod rules;
+mod size;
+
+use std::path::{Path, PathBuf};
+
+pub use apply::{ApplyStep, Observer};
+pub use review::{Review, refusal_of};
+pub use rules::{Edit, Layout, Node, Rules};
+pub use size::{MAX_PATCH_BYTES, MAX_PATHS};
+
+use crate::base::event::RefusedPath;
+use crate::base::secrets::Secrets;
+use crate::base::verdict::{Result, Step};
+use crate::boundary::stage::baseline::{Baseline, Entry};
+use crate::boundary::stage::patterns::PathSet;
+use crate::boundary::stage::{Stage, resolve};
+use crate::policy::Files;
+use change::Change;
+use compare::Sides;
+use contents::Inspector;
+use patch::Patch;
+use refusal::refused;
+
+/// The jail must be dead. `also_protected` are the policy and prompt files in use, absolute or from the
+/// current directory.
+pub fn review(
+    stage: &Stage,
+    files: &Files,
+    also_protected: &[PathBuf],
+    secrets: &Secrets,
+    scratch: &Path,
+) -> Result<Review> {
+    let sides = Sides::open(stage)?;
+    let mut difference = compare::compare(stage, &sides, &PathSet::new(&files.keep, &stage.start))?;
+    tracing::debug!(changes = difference.changes.len(), dropped = difference.ignored_dropped, "compared the stage");
+    let mut inspector = Inspector { stage, sides: &sides, secrets, sightings: Vec::new(), refused: Vec::new() };
+    let mut patch = Patch::default();
+    if !difference.changes.is_empty() {
+        difference.refused.extend(size::take_oversize(&mut difference.changes));
+        difference.refused.extend(judge(stage, files, also_protected, &difference.changes));
+        let pairs = difference.changes.iter().filter_map(|change| inspector.inspect(change).transpose());
+        patch = patch::write(&stage.git, scratch, uses_sha256(stage), pairs).or_boundary("write the patch")?;
+    }
+    difference.refused.append(&mut inspector.refused);
+    Ok(Review::new(difference, patch, inspector.sightings, &commits::subjects(&sides.copy), secrets))
+}
+
+fn judge(stage: &Stage, files: &Files, also_protected: &[PathBuf], changes: &[Change]) -> Vec<RefusedPath> {
+    let named = also_protected.iter().map(|path| stage.root().join(&stage.start).join(path));
+    let spellings = named.flat_map(|path| [resolve(&path), path]);
+    let inside = spellings.filter_map(|path| Some(path.strip_prefix(stage.root()).ok()?.to_owned()));
+    let rules = Rules::new(files, &stage.start, inside.chain(stage.run_by_git.iter().cloned()).collect());
+
+    let edits: Vec<_> = changes.iter().map(|change| (change.path.clone(), change.outcome())).collect();
+    let mut refusals = rules.judge(&stage.baseline, &edits);
+    let in_report = changes.iter().filter(|change| stage.withheld.is_in_report(&change.path));
+    refusals.extend(in_report.map(|change| refused(&change.path, "it lies in the report folder")));
+    refusals
+}
+
+fn uses_sha256(stage: &Stage) -> bool {
+    let outermost = stage.baseline.repository_of(Path::new(""));
+    outermost.is_some_and(|repository| repository.config.get("extensions.objectformat") == Some("sha256"))
+}
+
+impl Layout for Baseline {
+    fn node(&self, path: &Path) -> Option<Node> {
+        self.entry(path).map(|entry| match entry {
+            Entry::Folder => Node::Folder,
+            Entry::File { .. } => Node::File,
+            Entry::Link(target) => Node::Link(target.clone()),
+            Entry::Withheld | Entry::GitDir => Node::Hidden,
+        })
+    }
+
+    fn links(&self) -> Vec<PathBuf> {
+        let entries = self.0.iter().flat_map(|(path, folder)| folder.entries.iter().map(move |entry| (path, entry)));
+        entries
+            .filter(|(_, (_, entry))| matches!(entry, Entry::Link(_)))
+            .map(|(path, (name, _))| path.join(name))
+            .collect()
+    }
+}

@@ -1,0 +1,181 @@
+//! Reads a request's body through the scanner, and keeps back what could still turn out to be a secret.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use http::{HeaderMap, header};
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::timeout;
+
+use super::head::{header_bytes, listed};
+use crate::base::secrets::{Found, Scanner};
+use crate::boundary::gateway::halt::Halt;
+use crate::boundary::gateway::shared::Shared;
+
+/// What is forwarded stays this far behind what has been searched. A body of up to twice this is searched whole first.
+const LAG: usize = 256 << 10;
+/// For all bodies together. Further requests wait.
+pub const BODY_MEMORY_KIB: usize = 128 << 10;
+
+/// How much of a refused body is read, and for how long.
+const MAX_REFUSED_BYTES: usize = 64 << 20;
+const MAX_REFUSED_TIME: Duration = Duration::from_secs(10);
+
+pub struct Upload {
+    shared: Arc<Shared>,
+    /// `None` once it has ended.
+    body: Option<Incoming>,
+    /// The length that the client declared.
+    pub(super) length: Option<u64>,
+    scanner: Option<Box<Scanner>>,
+    held: BytesMut,
+    /// The model sees whatever the agent reads, so in its traffic only a real secret is a leak.
+    pub is_inference: bool,
+    memory: Option<OwnedSemaphorePermit>,
+}
+
+impl Upload {
+    pub fn new(shared: &Arc<Shared>, body: Incoming) -> Self {
+        let length = body.size_hint().exact();
+        let body = Some(body).filter(|body| !body.is_end_stream());
+        Self {
+            shared: Arc::clone(shared),
+            body,
+            length,
+            scanner: None,
+            held: BytesMut::new(),
+            is_inference: false,
+            memory: None,
+        }
+    }
+
+    pub(super) fn is_expected(&self) -> bool {
+        self.body.is_some() && self.length != Some(0)
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.body.is_none()
+    }
+
+    pub fn found(&self) -> Vec<Found> {
+        self.scanner.as_ref().map(|scanner| scanner.found()).unwrap_or_default()
+    }
+
+    /// Reads and searches a small body whole, and the beginning of a large one.
+    pub(super) async fn read_ahead(&mut self, headers: &HeaderMap) -> Result<(), Halt> {
+        self.begin(headers, 2 * LAG).await?;
+        self.fill(2 * LAG).await
+    }
+
+    /// Reads and searches a body that must be seen whole.
+    pub async fn read_whole(&mut self, headers: &HeaderMap, limit: usize) -> Result<&[u8], Halt> {
+        self.begin(headers, limit).await?;
+        self.fill(limit).await?;
+        if !self.has_ended() {
+            return Err(uninspectable(&format!("it is over {} MiB", limit >> 20)));
+        }
+        Ok(&self.held)
+    }
+
+    /// The bytes that may be forwarded now.
+    pub(super) fn release(&mut self) -> Bytes {
+        let keep = if self.has_ended() { 0 } else { LAG };
+        self.held.split_to(self.held.len().saturating_sub(keep)).freeze()
+    }
+
+    pub(super) async fn read_on(&mut self) -> Result<(), Halt> {
+        self.fill(2 * LAG).await
+    }
+
+    /// Hands the reading over, and leaves an upload that has ended.
+    pub(super) fn take(&mut self) -> Self {
+        let (body, scanner, memory) = (self.body.take(), self.scanner.take(), self.memory.take());
+        Self { shared: Arc::clone(&self.shared), body, scanner, memory, held: self.held.split(), ..*self }
+    }
+
+    /// Reads a body that will not be forwarded, within a bound. Gives the leak, if there is one.
+    pub(super) async fn search_the_rest(mut self) -> Option<Halt> {
+        let searching = async {
+            let mut read = 0;
+            while read < MAX_REFUSED_BYTES && !self.has_ended() {
+                self.held.clear();
+                match self.fill(0).await {
+                    Err(leak @ Halt::Leak { .. }) => return Some(leak),
+                    _ => read += self.held.len(),
+                }
+            }
+            None
+        };
+        timeout(MAX_REFUSED_TIME, searching).await.ok().flatten()
+    }
+
+    async fn begin(&mut self, headers: &HeaderMap, most: usize) -> Result<(), Halt> {
+        if self.has_ended() {
+            return Ok(());
+        }
+        let mut codings = listed(headers, header::CONTENT_ENCODING).chain(listed(headers, header::TRANSFER_ENCODING));
+        let readable = ["identity", "chunked", "aws-chunked", "gzip", "x-gzip", "deflate"];
+        if codings.any(|coding| !readable.contains(&coding.as_str())) {
+            return Err(uninspectable("its Content-Encoding is not gzip or deflate"));
+        }
+        let bytes = self.length.map_or(most, |length| length.min(most as u64) as usize);
+        let permits = Arc::clone(&self.shared.body_memory).acquire_many_owned((bytes >> 10) as u32 + 64);
+        self.memory = Some(permits.await.map_err(|_| Halt::Stopped)?);
+        let declares_deflate = listed(headers, header::CONTENT_ENCODING).any(|coding| coding == "deflate");
+        self.fill(1).await?;
+        // Some servers also take deflate with no zlib header, which nothing marks for the scanner.
+        if declares_deflate && !matches!(self.held[..], [] | [b'x', 0x01 | 0x5e | 0x9c | 0xda, ..]) {
+            return Err(uninspectable("it is declared as deflate, but is not a zlib stream"));
+        }
+        Ok(())
+    }
+
+    /// Reads until more than `most` bytes are held, or the body ends.
+    async fn fill(&mut self, most: usize) -> Result<(), Halt> {
+        while self.held.len() <= most {
+            let Some(body) = &mut self.body else { break };
+            let frame = match body.frame().await {
+                Some(Ok(frame)) => frame,
+                end => {
+                    self.body = None;
+                    return if end.is_none() { Ok(()) } else { Err(Halt::Incomplete) };
+                }
+            };
+            // Trailers are searched, and never forwarded.
+            let bytes = match frame.into_data() {
+                Ok(data) => {
+                    self.held.extend_from_slice(&data);
+                    data
+                }
+                Err(frame) => frame.trailers_ref().map(header_bytes).unwrap_or_default().into(),
+            };
+            self.search(bytes).await?;
+        }
+        Ok(())
+    }
+
+    async fn search(&mut self, bytes: Bytes) -> Result<(), Halt> {
+        let mut scanner = self.scanner.take().unwrap_or_else(|| Box::new(self.shared.secrets.scanner()));
+        // Inflating can take long, and must not hold up other connections.
+        let searching = tokio::task::spawn_blocking(move || {
+            scanner.feed(&bytes);
+            scanner
+        });
+        let scanner = self.scanner.insert(searching.await.map_err(|_| uninspectable("the search failed"))?);
+        let mut found = scanner.found();
+        found.retain(|found| !(found.decoy && self.is_inference));
+        match scanner.opaque() {
+            _ if !found.is_empty() => Err(Halt::Leak { found, in_head: false }),
+            // A screenshot is a compressed file that expands as far as any bomb.
+            Some(why) if !self.is_inference => Err(uninspectable(why)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn uninspectable(why: &str) -> Halt {
+    Halt::forbidden(format!("the body cannot be inspected: {why}"))
+}

@@ -1,0 +1,83 @@
+//! The only way out of the jail.
+//!
+//! `setup` is made once a run and tells the jail what it needs. `listeners` accepts on the jail's listeners,
+//! `exchange` and `model` scan and judge each request, `upstream` makes the connection, and `journal`
+//! turns every decision into an event before the client hears of it.
+
+mod account;
+mod credential;
+mod exchange;
+mod halt;
+mod io;
+mod issued;
+mod journal;
+mod listeners;
+mod model;
+mod setup;
+mod shared;
+mod tasks;
+#[cfg(test)]
+mod tests;
+mod upstream;
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::time::Duration;
+
+use tokio::sync::{Semaphore, watch};
+
+use crate::base::event::Events;
+use crate::base::secrets::Secrets;
+use crate::base::verdict::{Failure, Result};
+pub use account::ModelUpstream;
+use issued::Issued;
+use journal::Journal;
+pub use setup::{PROXY, Setup};
+use shared::Shared;
+use tasks::Tasks;
+use upstream::Upstream;
+
+/// How long `shut` waits for requests that are already here to be scanned.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Dropping it ends every connection.
+pub struct Gateway(Arc<Shared>);
+
+impl Gateway {
+    /// `sockets` holds one bound socket for each of `setup.listeners()`, in order. Needs a tokio runtime.
+    pub fn open(setup: &Setup, sockets: Vec<OwnedFd>, secrets: Arc<Secrets>, events: Events) -> Result<Self> {
+        let tasks = Tasks::default();
+        let gateway = Self(Arc::new(Shared {
+            setup: setup.clone(),
+            journal: Journal::new(events, Arc::clone(&secrets), tasks.clone()),
+            secrets,
+            upstream: Upstream::new(setup.dialer(), &tasks),
+            tasks,
+            issued: Issued::default(),
+            body_memory: Arc::new(Semaphore::new(exchange::BODY_MEMORY_KIB)),
+            model_requests: AtomicU32::new(0),
+            broken: watch::Sender::new(None),
+        }));
+        listeners::open(&gateway.0, sockets)?;
+        Ok(gateway)
+    }
+
+    /// Resolves if a listener dies.
+    pub async fn broken(&self) -> Failure {
+        let mut broken = self.0.broken.subscribe();
+        let failure = broken.wait_for(Option::is_some).await.ok().and_then(|failure| failure.clone());
+        failure.unwrap_or_else(|| Failure::boundary("the gateway ended"))
+    }
+
+    /// Forwards nothing more, reports what clients have already sent, and ends every connection.
+    pub async fn shut(&self) {
+        self.0.tasks.close(DRAIN_TIMEOUT).await;
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        self.0.tasks.kill();
+    }
+}

@@ -1,0 +1,126 @@
+//! What is made once a run: the CA, the placeholders, and where the listeners are.
+
+mod authority;
+mod clients;
+mod layout;
+mod truststore;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::account::ModelUpstream;
+use super::credential::{Credential, placeholder};
+use super::upstream::{Dialer, ParentProxies, Roots};
+use crate::base::host::Environment;
+use crate::base::verdict::{Failure, Result};
+use crate::boundary::jail::Listener;
+use crate::policy::network::{Host, Refused};
+use crate::policy::{Network, Policy};
+use authority::Authority;
+pub use layout::PROXY;
+pub(super) use layout::{Layout, Purpose};
+
+#[derive(Clone)]
+pub struct Setup {
+    pub(super) network: Arc<Network>,
+    pub(super) layout: Arc<Layout>,
+    pub(super) authority: Arc<Authority>,
+    pub(super) credentials: Arc<[Credential]>,
+    pub(super) parents: Arc<ParentProxies>,
+    pub(super) roots: Arc<Roots>,
+    pub(super) model: Option<ModelUpstream>,
+    pub(super) model_placeholder: String,
+    pub(super) model_requests: u32,
+    pub(super) web_search: bool,
+    pub(super) timeouts: Timeouts,
+    /// The variable that holds the model's placeholder inside.
+    model_variable: Option<&'static str>,
+    /// The runner's `JAVA_TOOL_OPTIONS`, if the policy passes it in.
+    java_options: Option<String>,
+}
+
+/// How long an upstream may stay silent.
+#[derive(Clone, Copy)]
+pub(super) struct Timeouts {
+    /// For a look-up, for each address, and for a handshake.
+    pub connect: Duration,
+    /// For an answer to begin, and for each further part of it.
+    pub answer: Duration,
+    pub model_answer: Duration,
+}
+
+const TIMEOUTS: Timeouts = Timeouts {
+    connect: Duration::from_secs(10),
+    answer: Duration::from_secs(120),
+    model_answer: Duration::from_secs(600),
+};
+
+impl Setup {
+    /// Without a `model` the model endpoint is closed.
+    pub fn new(
+        policy: &Policy,
+        env: &Environment,
+        extra_roots_pem: Vec<Vec<u8>>,
+        model: Option<ModelUpstream>,
+    ) -> Result<Self> {
+        let names = policy.network.credential_names();
+        let model_variable = model.as_ref().map(ModelUpstream::variable);
+        if let Some(name) = model_variable.filter(|name| names.contains(name)) {
+            return Err(Failure::invalid(format!("{name} is the model's key, so it cannot be a rule's credential"))
+                .with_fix("remove that `credential` from network.allow"));
+        }
+        let lists_search = |tools: &[String]| tools.iter().any(|tool| tool == "WebSearch");
+        let passes_java_options = policy.env.pass.iter().any(|name| name == "JAVA_TOOL_OPTIONS");
+        Ok(Self {
+            network: Arc::new(policy.network.clone()),
+            layout: Arc::new(Layout::of(&policy.network)),
+            authority: Arc::new(Authority::new()?),
+            credentials: names.iter().map(|name| Credential::from_env(name, env)).collect::<Result<_>>()?,
+            parents: Arc::new(ParentProxies::from_env(env)?),
+            roots: Arc::new(Roots::new(env, &policy.network.ca_certs, &extra_roots_pem)?),
+            model,
+            model_placeholder: placeholder()?,
+            model_requests: policy.limits.model_requests,
+            web_search: lists_search(&policy.agent.allow_tools) && !lists_search(&policy.agent.deny_tools),
+            timeouts: TIMEOUTS,
+            model_variable,
+            java_options: env.get("JAVA_TOOL_OPTIONS").filter(|_| passes_java_options).map(str::to_owned),
+        })
+    }
+
+    /// The same boundary, with the probes' own hosts added and their own model.
+    #[must_use]
+    pub fn for_probe(&self, extra: Network, model: Option<ModelUpstream>) -> Self {
+        let mut network = Network::clone(&self.network);
+        network.allow.extend(extra.allow);
+        network.resolve.extend(extra.resolve);
+        let model_variable = model.as_ref().map(|model| self.model_variable.unwrap_or(model.variable()));
+        Self { network: Arc::new(network), model, model_variable, model_requests: u32::MAX, ..self.clone() }
+    }
+
+    /// The sockets to make inside the jail.
+    pub(crate) fn listeners(&self) -> Vec<Listener> {
+        self.layout.listeners.iter().map(|(listener, _)| *listener).collect()
+    }
+
+    pub(super) fn dialer(&self) -> Dialer {
+        Dialer::new(self.network.clone(), self.parents.clone(), self.roots.clone(), self.timeouts.connect)
+    }
+
+    /// Refuses the model's host while the model endpoint is open, also under another name.
+    pub(super) fn refuse_model_host(&self, host: &Host, port: u16) -> std::result::Result<(), Refused> {
+        let Some(model) = &self.model else { return Ok(()) };
+        let redirected = self.network.redirect(host, port);
+        if model.is_at(host) || redirected.is_some_and(|(target, _)| model.is_at(&target)) {
+            let refused = Refused::forbidden("the model's host is reached only through the model endpoint");
+            return Err(Refused { ignored: self.network.ignores(host, port), ..refused });
+        }
+        Ok(())
+    }
+
+    /// Whether anything at all may be asked of this host and port.
+    pub(super) fn admit(&self, host: &Host, port: u16) -> std::result::Result<(), Refused> {
+        self.refuse_model_host(host, port)?;
+        self.network.admit(host, port)
+    }
+}

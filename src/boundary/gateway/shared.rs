@@ -1,0 +1,27 @@
+//! What every connection shares.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+use tokio::sync::{Semaphore, watch};
+
+use super::issued::Issued;
+use super::journal::Journal;
+use super::setup::Setup;
+use super::tasks::Tasks;
+use super::upstream::Upstream;
+use crate::base::secrets::Secrets;
+use crate::base::verdict::Failure;
+
+pub(super) struct Shared {
+    pub setup: Setup,
+    pub secrets: Arc<Secrets>,
+    pub journal: Journal,
+    pub tasks: Tasks,
+    pub upstream: Upstream,
+    pub issued: Issued,
+    /// One permit for each KiB of request bodies that may be held in memory.
+    pub body_memory: Arc<Semaphore>,
+    pub model_requests: AtomicU32,
+    pub broken: watch::Sender<Option<Failure>>,
+}

@@ -1,0 +1,260 @@
+//! From a name to a connection. The addresses that were checked are the ones that are dialled.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use rustls::pki_types::ServerName;
+use tokio::io::BufReader;
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use super::parent::{Parent, ParentProxies};
+use super::roots::Roots;
+use crate::boundary::gateway::halt::Unreachable;
+use crate::boundary::gateway::io::Stream;
+use crate::boundary::gateway::tasks::locked;
+use crate::policy::Network;
+use crate::policy::network::{AddressKind, Host, Refused};
+
+const LOOK_UP_LASTS: Duration = Duration::from_secs(30);
+const MAX_LOOK_UPS: usize = 1024;
+/// How long an address has to itself before the next is tried beside it.
+const HEAD_START: Duration = Duration::from_millis(250);
+/// Behind a parent proxy the runner often has no DNS for the outside, and need not wait for it.
+const OPTIONAL_LOOK_UP: Duration = Duration::from_secs(1);
+
+/// Who chose the destination, and so how near it may be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// The agent, under a rule: never the runner itself.
+    Remote,
+    /// The policy, by name and port.
+    Service,
+    /// The runner's environment.
+    Model,
+}
+
+pub enum Way {
+    Direct(Vec<SocketAddr>),
+    Parent(Arc<Parent>),
+}
+
+pub enum NoWay {
+    Refused(Refused),
+    Unreachable(Unreachable),
+}
+
+impl NoWay {
+    pub(super) fn into_unreachable(self) -> Unreachable {
+        match self {
+            Self::Refused(refused) => Unreachable::because(refused.reason),
+            Self::Unreachable(unreachable) => unreachable,
+        }
+    }
+}
+
+pub struct Dialer {
+    network: Arc<Network>,
+    parents: Arc<ParentProxies>,
+    roots: Arc<Roots>,
+    /// For a look-up, for each address, and for a handshake.
+    timeout: Duration,
+    looked_up: Mutex<HashMap<Host, (Instant, Vec<IpAddr>)>>,
+    own: OnceLock<nix::Result<Vec<IpAddr>>>,
+}
+
+impl Dialer {
+    pub fn new(network: Arc<Network>, parents: Arc<ParentProxies>, roots: Arc<Roots>, timeout: Duration) -> Self {
+        Self { network, parents, roots, timeout, looked_up: Mutex::default(), own: OnceLock::new() }
+    }
+
+    pub(super) async fn way(&self, host: &Host, port: u16, tls: bool, reach: Reach) -> Result<Way, NoWay> {
+        let redirect = self.network.redirect(host, port);
+        let may_be_local = redirect.is_some() || reach != Reach::Remote;
+        let is_direct = redirect.is_some() || reach == Reach::Service;
+        let (target, target_port) = redirect.unwrap_or_else(|| (host.clone(), port));
+        let parent = self.parents.for_host(host, tls).filter(|_| !is_direct);
+        let addresses = self.look_up(&target, parent.is_some()).await.map_err(NoWay::Unreachable)?;
+        let own = self.own.get_or_init(own_addresses).as_ref();
+        let own = own.map_err(|errno| {
+            NoWay::Unreachable(Unreachable::because(format!("could not list the runner's addresses: {errno}")))
+        })?;
+        check(&addresses, own, may_be_local).map_err(NoWay::Refused)?;
+        Ok(match parent {
+            Some(parent) => Way::Parent(Arc::clone(parent)),
+            None => Way::Direct(addresses.into_iter().map(|address| SocketAddr::new(address, target_port)).collect()),
+        })
+    }
+
+    /// Plain bytes to the host and back.
+    pub async fn pipe(&self, way: &Way, host: &Host, port: u16) -> Result<Box<dyn Stream>, Unreachable> {
+        let limit = self.timeout;
+        match way {
+            Way::Direct(addresses) => Ok(Box::new(first_to_answer(addresses, limit).await?)),
+            Way::Parent(parent) => {
+                let tunnel = parent.tunnel(self.to_parent(parent).await?, host, port);
+                timeout(limit, tunnel).await.map_err(|_| Unreachable::silent("the parent proxy", limit))?
+            }
+        }
+    }
+
+    pub(super) async fn to_parent(&self, parent: &Parent) -> Result<Box<dyn Stream>, Unreachable> {
+        let connecting = async {
+            let addresses = self.look_up(&parent.host, false).await?;
+            let addresses: Vec<SocketAddr> = addresses.into_iter().map(|ip| SocketAddr::new(ip, parent.port)).collect();
+            let stream: Box<dyn Stream> = Box::new(first_to_answer(&addresses, self.timeout).await?);
+            Ok(if parent.tls { Box::new(self.secure(stream, &parent.host, false).await?) } else { stream })
+        };
+        connecting
+            .await
+            .map_err(|error: Unreachable| Unreachable { cause: format!("the parent proxy: {error}"), ..error })
+    }
+
+    pub(super) async fn secure(
+        &self,
+        stream: Box<dyn Stream>,
+        host: &Host,
+        offers_h2: bool,
+    ) -> Result<TlsStream<Box<dyn Stream>>, Unreachable> {
+        let name = match host.address() {
+            Some(address) => address.into(),
+            None => ServerName::try_from(host.to_string()).map_err(|error| Unreachable::failed(&error))?,
+        };
+        let (connector, limit) = (TlsConnector::from(self.roots.client(offers_h2)?), self.timeout);
+        // By itself rustls reads a few KiB with each system call.
+        let stream: Box<dyn Stream> = Box::new(BufReader::with_capacity(64 << 10, stream));
+        let handshake = timeout(limit, connector.connect(name, stream)).await;
+        handshake.map_err(|_| Unreachable::silent("the TLS handshake", limit))?.map_err(|error| {
+            let is_untrusted = matches!(
+                error.get_ref().and_then(|inner| inner.downcast_ref()),
+                Some(rustls::Error::InvalidCertificate(_))
+            );
+            let hint = if is_untrusted { "; a private CA belongs in network.ca_certs" } else { "" };
+            Unreachable::because(format!("TLS failed: {error}{hint}"))
+        })
+    }
+
+    /// An optional look-up that fails gives no addresses.
+    async fn look_up(&self, host: &Host, is_optional: bool) -> Result<Vec<IpAddr>, Unreachable> {
+        if let Some(address) = host.address() {
+            return Ok(vec![address]);
+        }
+        // No resolver gets to say that these names are somewhere else.
+        if host.is_loopback() {
+            return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
+        }
+        if let Some((at, addresses)) = locked(&self.looked_up).get(host)
+            && at.elapsed() < LOOK_UP_LASTS
+            && (is_optional || !addresses.is_empty())
+        {
+            return Ok(addresses.clone());
+        }
+        let limit = if is_optional { OPTIONAL_LOOK_UP } else { self.timeout };
+        let addresses: Vec<IpAddr> = match timeout(limit, tokio::net::lookup_host((host.as_str(), 0))).await {
+            Ok(Ok(found)) => found.map(|address| address.ip()).collect(),
+            _ if is_optional => Vec::new(),
+            Ok(Err(error)) => {
+                return Err(Unreachable::because(format!("{host} does not resolve on the runner: {error}")));
+            }
+            Err(_) => return Err(Unreachable::silent("the runner's DNS", limit)),
+        };
+        let mut looked_up = locked(&self.looked_up);
+        if looked_up.len() >= MAX_LOOK_UPS {
+            looked_up.clear();
+        }
+        looked_up.insert(host.clone(), (Instant::now(), addresses.clone()));
+        Ok(addresses)
+    }
+}
+
+/// One bad address refuses the name: whoever controls its DNS also controls the order.
+fn check(addresses: &[IpAddr], own: &[IpAddr], may_be_local: bool) -> Result<(), Refused> {
+    addresses.iter().try_for_each(|&address| match AddressKind::of(address, own) {
+        AddressKind::Reserved => Err(Refused::forbidden("the host has a link-local or metadata address")),
+        AddressKind::Local if !may_be_local => Err(Refused::forbidden(
+            "the host has an address of the runner itself, which only network.resolve can allow",
+        )),
+        _ => Ok(()),
+    })
+}
+
+fn own_addresses() -> nix::Result<Vec<IpAddr>> {
+    let addresses = nix::ifaddrs::getifaddrs()?.filter_map(|interface| {
+        let address = interface.address?;
+        let v4 = address.as_sockaddr_in().map(|v4| IpAddr::from(v4.ip()));
+        v4.or_else(|| address.as_sockaddr_in6().map(|v6| v6.ip().into()))
+    });
+    Ok(addresses.collect())
+}
+
+/// Tries each address in turn, without waiting long for one that neither answers nor refuses.
+async fn first_to_answer(addresses: &[SocketAddr], limit: Duration) -> Result<TcpStream, Unreachable> {
+    let mut waiting = addresses.iter().copied().peekable();
+    let mut attempts = JoinSet::new();
+    let mut failure = None;
+    loop {
+        if let Some(address) = waiting.next() {
+            attempts.spawn(attempt(address, limit));
+        }
+        let wait = if waiting.peek().is_some() { HEAD_START } else { 2 * limit };
+        match timeout(wait, attempts.join_next()).await {
+            Ok(Some(Ok(Ok(stream)))) => return Ok(stream),
+            Ok(Some(Ok(Err(error)))) => failure = failure.or(Some(error)),
+            Ok(None) => return Err(failure.unwrap_or_else(|| Unreachable::because("it has no address"))),
+            Ok(Some(Err(_))) | Err(_) => {}
+        }
+    }
+}
+
+async fn attempt(address: SocketAddr, limit: Duration) -> Result<TcpStream, Unreachable> {
+    let stream = timeout(limit, TcpStream::connect(address)).await;
+    let stream = stream.map_err(|_| Unreachable::silent(&format!("a connection to {address}"), limit))?;
+    stream
+        .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
+        .map_err(|error| Unreachable::because(format!("could not connect to {address}: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::boundary::gateway::Setup;
+
+    #[test]
+    fn one_bad_address_among_good_ones_refuses_the_name() {
+        let parse = |list: &[&str]| list.iter().map(|address| address.parse().unwrap()).collect::<Vec<IpAddr>>();
+        let own = parse(&["10.1.0.4"]);
+        assert!(check(&parse(&["203.0.113.7", "10.1.0.5"]), &own, false).is_ok());
+        for local in ["127.0.0.1", "::1", "10.1.0.4"] {
+            assert!(check(&parse(&["203.0.113.7", local]), &own, false).is_err(), "{local}");
+            assert!(check(&parse(&["203.0.113.7", local]), &own, true).is_ok(), "{local}");
+        }
+        assert!(check(&parse(&["203.0.113.7", "169.254.169.254"]), &own, true).is_err());
+    }
+
+    #[tokio::test]
+    async fn a_name_that_resolves_to_the_runner_has_no_way_unless_the_policy_named_it() {
+        let setup = Setup::new(&Default::default(), &Default::default(), Vec::new(), None).unwrap();
+        let (dialer, host) = (setup.dialer(), "rebound.example".parse::<Host>().unwrap());
+        locked(&dialer.looked_up).insert(host.clone(), (Instant::now(), vec![Ipv4Addr::LOCALHOST.into()]));
+        assert!(matches!(dialer.way(&host, 443, true, Reach::Remote).await, Err(NoWay::Refused(_))));
+        assert!(matches!(dialer.way(&host, 443, true, Reach::Service).await, Ok(Way::Direct(_))));
+        assert!(own_addresses().unwrap().contains(&Ipv4Addr::LOCALHOST.into()));
+    }
+
+    #[tokio::test]
+    async fn the_next_address_is_tried_when_the_first_refuses() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let open = listener.local_addr().unwrap();
+        // Bound but not listening, so it refuses.
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+        let (closed, limit) = (socket.local_addr().unwrap(), Duration::from_secs(60));
+        assert_eq!(first_to_answer(&[closed, open], limit).await.unwrap().peer_addr().unwrap(), open);
+        assert!(first_to_answer(&[closed], limit).await.unwrap_err().cause.contains("refused"));
+    }
+}

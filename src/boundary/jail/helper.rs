@@ -1,0 +1,24 @@
+//! The processes that prepare a jail's mounts, outside it.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, unshare};
+
+use crate::base::verdict::{Result, Step};
+
+pub(super) const NONE: Option<&str> = None;
+
+/// Cordon's own binary, in one of the roles of [`super::run_as_helper`].
+pub(super) fn helper(role: &str) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("cordon").arg(role).env_clear().current_dir("/");
+    command
+}
+
+pub(super) fn private_mounts() -> Result<()> {
+    unshare(CloneFlags::CLONE_NEWNS).or_boundary("create a new namespace for mounts")?;
+    // Or the mounts that follow would show on the host.
+    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE).or_boundary("make the mounts private")
+}

@@ -1,0 +1,119 @@
+//! Process 1 of the jail. When it returns, the kernel ends every other process in there.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{Pid, getpid};
+use serde::de::DeserializeOwned;
+
+use super::seccomp;
+use super::usage::Meter;
+use crate::base::sys;
+use crate::base::verdict::{Result, Step};
+use crate::boundary::jail::protocol::{Ending, Greeting, Start, line};
+
+const METER_INTERVAL_MS: u16 = 100;
+
+pub fn main() -> Result<()> {
+    sys::close_inherited().or_boundary("close the runner's descriptors")?;
+    // So that the kernel takes the jail before the runner when memory is short.
+    std::fs::write("/proc/self/oom_score_adj", "1000").or_boundary("raise the jail's OOM score")?;
+    // The agent has our uid. This keeps it out of our memory and descriptors.
+    nix::sys::prctl::set_dumpable(false).or_boundary("shield the init")?;
+    seccomp::install()?;
+    let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned().or_boundary("take the control socket")?);
+    let mut incoming = BufReader::new(&control);
+    let Some(greeting) = receive(&mut incoming)? else { return Ok(()) };
+    let streams = hand_out(&control, &greeting).or_boundary("hand out the jail's sockets")?;
+    let Some(start) = receive::<Start>(&mut incoming)? else { return Ok(()) };
+    limit(start.quota.processes).or_boundary("limit the jail's processes")?;
+    let meter = Meter::new(&start).or_boundary("measure the jail")?;
+    let ending = match spawn(&start, streams) {
+        Ok(child) => supervise(child, &control, meter).or_boundary("watch the jail")?,
+        Err(error) => Some(Ending::NotStarted { cause: error.to_string() }),
+    };
+    ending.map_or(Ok(()), |ending| (&control).write_all(&line(&ending)?)).or_boundary("report the jail's ending")
+}
+
+/// `None` when the supervisor has hung up.
+fn receive<T: DeserializeOwned>(incoming: &mut impl BufRead) -> Result<Option<T>> {
+    let mut text = String::new();
+    incoming.read_line(&mut text).or_boundary("hear from the supervisor")?;
+    (!text.is_empty()).then(|| serde_json::from_str(&text)).transpose().or_boundary("understand the supervisor")
+}
+
+/// Returns the child's ends. They are made in here so that the jail's user may reopen `/dev/stdout`.
+fn hand_out(control: &UnixStream, greeting: &Greeting) -> io::Result<[OwnedFd; 3]> {
+    let pipe = || io::pipe().map(|(reader, writer)| (OwnedFd::from(reader), OwnedFd::from(writer)));
+    let socket_pair = || UnixStream::pair().map(|(ours, theirs)| (OwnedFd::from(ours), OwnedFd::from(theirs)));
+    let (stdin, feed) = pipe()?;
+    let (output, stdout) = if greeting.output_is_socket { socket_pair()? } else { pipe()? };
+    let (errors, stderr) = pipe()?;
+    for descriptor in [sys::pidfd_open(getpid())?, feed, output, errors] {
+        sys::send_descriptor(control.as_fd(), descriptor.as_fd())?;
+    }
+    // A socket stays in the network namespace that made it, whoever accepts on it.
+    for &udp in &greeting.udp {
+        let kind = if udp { SockType::Datagram } else { SockType::Stream };
+        sys::send_descriptor(
+            control.as_fd(),
+            socket(AddressFamily::Inet, kind, SockFlag::SOCK_CLOEXEC, None)?.as_fd(),
+        )?;
+    }
+    Ok([stdin, stdout, stderr])
+}
+
+fn limit(processes: u32) -> nix::Result<()> {
+    // A little above the quota, so that the meter sees it crossed and can name the cause.
+    let most = (u64::from(processes) + 16).min(getrlimit(Resource::RLIMIT_NPROC)?.1);
+    setrlimit(Resource::RLIMIT_NPROC, most, most)?;
+    // A core dump may be piped to a handler on the host.
+    setrlimit(Resource::RLIMIT_CORE, 0, 0)
+}
+
+fn spawn(start: &Start, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
+    let (program, arguments) = start.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let mut command = Command::new(program);
+    command.args(arguments).envs(&start.variables).env("PWD", &start.folder).current_dir(&start.folder);
+    let child = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn()?;
+    Ok(Pid::from_raw(child.id().cast_signed()))
+}
+
+/// `None` when the supervisor has hung up, which is a second way to die with it.
+fn supervise(child: Pid, control: &UnixStream, mut meter: Meter) -> io::Result<Option<Ending>> {
+    let exit = sys::pidfd_open(child)?;
+    loop {
+        let mut watched =
+            [PollFd::new(control.as_fd(), PollFlags::POLLIN), PollFd::new(exit.as_fd(), PollFlags::POLLIN)];
+        match poll(&mut watched, METER_INTERVAL_MS) {
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(errno) => return Err(errno.into()),
+        }
+        if watched[0].any().unwrap_or(true) {
+            return Ok(None);
+        }
+        let code = reap(child)?;
+        if let Some(ending) = meter.excess(code.is_some())?.or(code.map(|code| Ending::Exited { code })) {
+            return Ok(Some(ending));
+        }
+    }
+}
+
+/// Collects orphans too, as process 1 must. Returns the child's exit code once it has one.
+fn reap(child: Pid) -> nix::Result<Option<i32>> {
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG))? {
+            WaitStatus::Exited(pid, code) if pid == child => return Ok(Some(code)),
+            WaitStatus::Signaled(pid, signal, _) if pid == child => return Ok(Some(128 + signal as i32)),
+            WaitStatus::StillAlive => return Ok(None),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Measures the jail against its quota. Sampling needs no cgroup, which few runners delegate.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+use nix::sys::statvfs::statvfs;
+
+use crate::boundary::jail::plan::Quota;
+use crate::boundary::jail::protocol::{Ending, Start};
+
+const MIB: u64 = 1 << 20;
+
+pub(super) struct Meter {
+    quota: Quota,
+    most_memory: u64,
+    writable: Vec<PathBuf>,
+    /// The free space that stays the runner's, whatever the quota.
+    reserve: u64,
+    started: i64,
+    next_walk: Instant,
+}
+
+impl Meter {
+    pub fn new(start: &Start) -> io::Result<Self> {
+        let total = field(&fs::read_to_string("/proc/meminfo")?, "MemTotal:") * 1024;
+        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Ok(Self {
+            quota: start.quota,
+            most_memory: start.quota.memory.unwrap_or(total / 4 * 3),
+            writable: start.writable.clone(),
+            reserve: free_space()? / 10,
+            started: since_epoch.as_nanos().try_into().unwrap_or(i64::MAX),
+            next_walk: Instant::now(),
+        })
+    }
+
+    /// `is_last` asks for a full measurement, however recent the one before.
+    pub fn excess(&mut self, is_last: bool) -> io::Result<Option<Ending>> {
+        let over = |key: &str, reason: String| Ok(Some(Ending::OverQuota { key: key.to_owned(), reason }));
+        let processes = processes()?;
+        if processes.iter().map(|process| process.threads).sum::<u64>() > self.quota.processes.into() {
+            return over("processes", format!("the jail ran more than {} processes and threads", self.quota.processes));
+        }
+        if self.is_over_memory(&processes)? {
+            return over("memory", format!("the jail used more than {} MiB of memory", self.most_memory / MIB));
+        }
+        if free_space()? < self.reserve {
+            return over("disk", "the jail left the runner less than a tenth of its free disk space".to_owned());
+        }
+        let disk = self.quota.disk;
+        match disk {
+            Some(most) if (is_last || Instant::now() >= self.next_walk) && self.written() > most => {
+                over("disk", format!("the jail wrote more than {} MiB to disk", most / MIB))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn is_over_memory(&self, processes: &[Process]) -> io::Result<bool> {
+        let shared = statvfs("/dev/shm")?;
+        let in_files = (shared.blocks() - shared.blocks_free()) * shared.fragment_size();
+        let is_over = |size: fn(&Process) -> u64| in_files + processes.iter().map(size).sum::<u64>() > self.most_memory;
+        // The cheap figure counts pages shared after a fork many times, so it is only a first look.
+        Ok(is_over(|process| process.resident) && is_over(Process::proportional))
+    }
+
+    /// Spends at most a tenth of the time on walking.
+    fn written(&mut self) -> u64 {
+        let began = Instant::now();
+        let mut folders = self.writable.clone();
+        let mut bytes = 0;
+        while let Some(folder) = folders.pop() {
+            // Entries come and go under us. The reserve still guards whatever is missed.
+            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+                let Ok(meta) = entry.metadata() else { continue };
+                if meta.ctime().saturating_mul(1_000_000_000) + meta.ctime_nsec() >= self.started {
+                    bytes += meta.blocks() * 512;
+                }
+                folders.extend(Some(entry.path()).filter(|path| meta.is_dir() && !self.writable.contains(path)));
+            }
+        }
+        self.next_walk = Instant::now() + began.elapsed() * 9;
+        bytes
+    }
+}
+
+struct Process {
+    folder: PathBuf,
+    threads: u64,
+    resident: u64,
+}
+
+impl Process {
+    fn proportional(&self) -> u64 {
+        match fs::read_to_string(self.folder.join("smaps_rollup")) {
+            Ok(text) => (field(&text, "Pss_Anon:") + field(&text, "Pss_Shmem:")) * 1024,
+            Err(_) => self.resident,
+        }
+    }
+}
+
+fn processes() -> io::Result<Vec<Process>> {
+    let is_process = |folder: &Path| folder.file_name().is_some_and(|name| name.as_encoded_bytes()[0].is_ascii_digit());
+    let folders = fs::read_dir("/proc")?.flatten().map(|entry| entry.path()).filter(|folder| is_process(folder));
+    let read = |folder: PathBuf| {
+        // Lossy, since a process may give itself any bytes for a name.
+        let status = String::from_utf8_lossy(&fs::read(folder.join("status")).ok()?).into_owned();
+        let resident = (field(&status, "RssAnon:") + field(&status, "RssShmem:")) * 1024;
+        Some(Process { folder, threads: field(&status, "Threads:"), resident })
+    };
+    Ok(folders.filter_map(read).collect())
+}
+
+/// The number on a `Name: 123 kB` line of a file in `/proc`.
+fn field(text: &str, name: &str) -> u64 {
+    text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok()).unwrap_or(0)
+}
+
+/// `/tmp`, the home and the stage all lie in the run's one scratch folder.
+fn free_space() -> io::Result<u64> {
+    let disk = statvfs("/tmp")?;
+    Ok(disk.blocks_available() * disk.fragment_size())
+}

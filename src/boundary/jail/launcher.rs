@@ -1,0 +1,106 @@
+//! Starts bubblewrap. Where the stage has an overlay, or for root, a process in between first mounts
+//! the one and gives up the other.
+//!
+//! Bubblewrap must run as the jail's user, who cannot reach a toolchain below a 0700 `/root`. So the
+//! launcher, in a mount namespace of its own, first binds such sources where anyone can reach them.
+
+use std::convert::Infallible;
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::mount::{MsFlags, mount};
+use nix::unistd::{Gid, Uid, setgroups, setresgid, setresuid};
+use serde::{Deserialize, Serialize};
+
+use super::helper::{NONE, helper, private_mounts};
+use super::plan::{Mount, Plan};
+use super::{bubblewrap, overlay};
+use crate::base::host::Owner;
+use crate::base::verdict::{Result, Step};
+use crate::boundary::stage::Overlay;
+
+/// Every host has it, and the jail needs nothing from it.
+const REACHABLE: &str = "/run";
+
+#[derive(Serialize, Deserialize)]
+struct Launch {
+    bubblewrap: PathBuf,
+    owner: Option<Owner>,
+    overlay: Option<Overlay>,
+    mounts: Vec<Mount>,
+}
+
+pub(super) fn command(plan: &Plan, mounts: Vec<Mount>, folder: &Path) -> Result<Command> {
+    if plan.owner.is_none() && plan.overlay.is_none() {
+        return Ok(bubblewrap_command(&plan.bubblewrap, &mounts));
+    }
+    let launch =
+        Launch { bubblewrap: plan.bubblewrap.clone(), owner: plan.owner, overlay: plan.overlay.clone(), mounts };
+    // Beside the jail's folders, where its user cannot write.
+    let file = plan.generated.join(folder.file_name().unwrap_or_default()).with_extension("json");
+    fs::write(&file, serde_json::to_vec(&launch).or_boundary("encode the jail's mounts")?)
+        .or_boundary("write the jail's mounts")?;
+    let mut command = helper(super::LAUNCH);
+    command.arg(file);
+    Ok(command)
+}
+
+fn bubblewrap_command(program: &Path, mounts: &[Mount]) -> Command {
+    let mut command = Command::new(program);
+    command.args(bubblewrap::arguments(mounts)).env_clear().current_dir("/");
+    command
+}
+
+/// The launcher process. Returns only on failure.
+pub(super) fn main(file: &Path) -> Result<Infallible> {
+    let text = fs::read(file).or_boundary("read the jail's mounts")?;
+    let Launch { mut bubblewrap, owner, overlay, mut mounts } =
+        serde_json::from_slice(&text).or_boundary("decode the jail's mounts")?;
+    match &overlay {
+        Some(overlay) => overlay::enter(overlay)?,
+        None => private_mounts()?,
+    }
+    if let Some(owner) = owner {
+        let sources = mounts.iter_mut().filter_map(|mount| match mount {
+            Mount::Bind { source, .. } => Some(source),
+            _ => None,
+        });
+        make_reachable(sources.chain([&mut bubblewrap]).filter(|path| !is_reachable(path)).collect())?;
+        become_user(owner).or_boundary("switch to the jail's user")?;
+    }
+    Err(bubblewrap_command(&bubblewrap, &mounts).exec()).or_boundary("start bubblewrap")
+}
+
+fn is_reachable(path: &Path) -> bool {
+    let is_open = |folder: &Path| folder.metadata().is_ok_and(|meta| meta.permissions().mode() & 0o001 != 0);
+    !path.starts_with(REACHABLE) && path.ancestors().skip(1).all(is_open)
+}
+
+fn make_reachable(paths: Vec<&mut PathBuf>) -> Result<()> {
+    // Opened first, since a source may lie under the folder that is covered next.
+    let open = |path: &Path| File::options().read(true).custom_flags(libc::O_PATH).open(path);
+    let handles = paths.iter().map(|path| open(path).or_boundary(format!("open {}", path.display())));
+    let handles = handles.collect::<Result<Vec<File>>>()?;
+    mount(Some("tmpfs"), REACHABLE, Some("tmpfs"), MsFlags::empty(), Some("mode=0755")).or_boundary("mount a tmpfs")?;
+    for (index, (path, handle)) in paths.into_iter().zip(handles).enumerate() {
+        let step = format!("bind {}", path.display());
+        let place = Path::new(REACHABLE).join(index.to_string());
+        let is_folder = handle.metadata().or_boundary(&step)?.is_dir();
+        if is_folder { fs::create_dir(&place) } else { fs::write(&place, "") }.or_boundary(&step)?;
+        let source = format!("/proc/self/fd/{}", handle.as_raw_fd());
+        mount(Some(source.as_str()), &place, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE).or_boundary(&step)?;
+        *path = place;
+    }
+    Ok(())
+}
+
+fn become_user(owner: Owner) -> nix::Result<()> {
+    let (uid, gid) = (Uid::from_raw(owner.uid), Gid::from_raw(owner.gid));
+    setgroups(&[])?;
+    setresgid(gid, gid, gid)?;
+    setresuid(uid, uid, uid)
+}

@@ -1,0 +1,40 @@
+//! The jail: a plan, bubblewrap around it, and the small init that runs inside.
+
+mod bubblewrap;
+mod helper;
+mod inside;
+mod launcher;
+mod layout;
+mod obstacle;
+mod overlay;
+pub mod plan;
+mod process;
+mod protocol;
+mod trial;
+
+use std::ffi::OsString;
+
+pub use layout::{make_folder, write_file};
+pub use obstacle::{Obstacle, ObstacleKind};
+pub use overlay::can_overlay;
+pub use plan::{Mount, Plan};
+pub use process::{Jail, Listener, Program, Streams};
+pub use protocol::Ending;
+pub use trial::{Output, check, check_nesting};
+
+use crate::base::verdict::Result;
+
+const INIT: &str = "__init";
+const LAUNCH: &str = "__launch";
+
+/// Runs this process as one of the jail's helpers, if that is what it was started as.
+pub fn run_as_helper(argv: &[OsString]) -> Option<Result<()>> {
+    Some(match argv {
+        [name, arguments @ ..] if name == plan::NESTED_LAUNCHER => inside::nested::main(arguments).map(|_| ()),
+        [_, role] if role == INIT => inside::init::main(),
+        [_, role, file] if role == LAUNCH => launcher::main(file.as_ref()).map(|_| ()),
+        [_, role, description] if role == overlay::TRIAL => overlay::trial(description),
+        [_, role] if role == overlay::NAMESPACE => overlay::hold_namespace(),
+        _ => return None,
+    })
+}

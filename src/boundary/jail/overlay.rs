@@ -1,0 +1,106 @@
+//! Mounts the stage's overlay, in a mount namespace that only the jail descends from.
+//!
+//! The agent must own what is lent. For root, the checkout is seen through a mount that maps its owner
+//! to the jail's user. An ordinary user owns it already, and needs a user namespace to mount at all.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::Path;
+use std::process::Stdio;
+
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, unshare};
+
+use super::helper::{helper, private_mounts};
+use crate::base::host::Owner;
+use crate::base::sys;
+use crate::base::verdict::{Failure, Result, Step};
+use crate::boundary::stage::Overlay;
+
+pub(super) const TRIAL: &str = "__overlay";
+pub(super) const NAMESPACE: &str = "__namespace";
+
+/// Tries it in a process of its own. An old kernel, a container or AppArmor may each say no.
+pub fn can_overlay(overlay: &Overlay) -> bool {
+    let Ok(description) = serde_json::to_string(overlay) else { return false };
+    let outcome = helper(TRIAL).arg(description).stdin(Stdio::null()).output();
+    tracing::debug!(?outcome, "tried an overlay");
+    outcome.is_ok_and(|outcome| outcome.status.success())
+}
+
+/// The trial's process.
+pub(super) fn trial(description: &OsStr) -> Result<()> {
+    enter(&serde_json::from_slice(description.as_encoded_bytes()).or_boundary("decode the overlay")?)
+}
+
+/// Leaves this process in a new mount namespace, with the overlay on top of its upper layer.
+pub(super) fn enter(overlay: &Overlay) -> Result<()> {
+    if overlay.borrower.is_none() {
+        own_user_namespace(overlay.lender).or_boundary("create a user namespace for the overlay")?;
+    }
+    private_mounts()?;
+    let (lower, work) = (overlay.spare.join("lower"), overlay.spare.join("work"));
+    fs::create_dir(&lower).and_then(|()| fs::create_dir(&work)).or_boundary("make the overlay's folders")?;
+    let lower = match overlay.borrower {
+        Some(borrower) => lend(overlay, borrower, &lower).map(|()| &lower).or_boundary("map the checkout's owner")?,
+        None => &overlay.lower,
+    };
+    let git_dir = overlay.upper.join(".git");
+    let fresh = names_in(&git_dir);
+    mount_layers(lower, &overlay.upper, &work).or_boundary("mount the overlay")?;
+    // The checkout's own holds its token. If this one folder is opaque, the kernel honours the mark.
+    if names_in(&git_dir) != fresh {
+        return Err(Failure::boundary("the overlay shows the checkout's own .git"));
+    }
+    Ok(())
+}
+
+fn names_in(folder: &Path) -> BTreeSet<OsString> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name()).collect()
+}
+
+fn mount_layers(lower: &Path, upper: &Path, work: &Path) -> io::Result<()> {
+    // By descriptor, since a comma or a colon in a path would be read as syntax.
+    let layers = [File::open(lower)?, File::open(upper)?, File::open(work)?];
+    let [lower_fd, upper_fd, work_fd] = layers.each_ref().map(|layer| format!("/proc/self/fd/{}", layer.as_raw_fd()));
+    // Without `volatile`, the jail's end would wait for the whole disk to sync. With the other two
+    // off, whatever the agent changes is whole in the upper layer, which is all that the gate reads.
+    let options = format!(
+        "lowerdir={lower_fd},upperdir={upper_fd},workdir={work_fd},userxattr,volatile,redirect_dir=nofollow,metacopy=off,index=off"
+    );
+    Ok(mount(Some("overlay"), upper, Some("overlay"), MsFlags::MS_NOSUID | MsFlags::MS_NODEV, Some(options.as_str()))?)
+}
+
+/// The same user inside as outside, whose power there ends when it starts bubblewrap.
+fn own_user_namespace(user: Owner) -> io::Result<()> {
+    unshare(CloneFlags::CLONE_NEWUSER)?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    write_maps("self", user, user)
+}
+
+/// The kernel takes a mount's map from a user namespace, and only a process can create one.
+fn lend(overlay: &Overlay, borrower: Owner, target: &Path) -> io::Result<()> {
+    let mut holder = helper(NAMESPACE).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let process = holder.id().to_string();
+    let namespace = (holder.stdout.take().ok_or(io::ErrorKind::BrokenPipe.into()))
+        .and_then(|mut ready| ready.read_exact(&mut [0]))
+        .and_then(|()| write_maps(&process, overlay.lender, borrower))
+        .and_then(|()| File::open(format!("/proc/{process}/ns/user")));
+    holder.wait()?;
+    sys::bind_with_mapped_ids(&overlay.lower, target, namespace?.as_fd())
+}
+
+/// The holder's process: it lives until its standard input is closed.
+pub(super) fn hold_namespace() -> Result<()> {
+    unshare(CloneFlags::CLONE_NEWUSER).or_boundary("create a user namespace")?;
+    let waited = io::stdout().write_all(b"\n").and_then(|()| io::copy(&mut io::stdin(), &mut io::sink()));
+    waited.map(drop).or_boundary("hold a user namespace")
+}
+
+fn write_maps(process: &str, inside: Owner, outside: Owner) -> io::Result<()> {
+    fs::write(format!("/proc/{process}/uid_map"), format!("{} {} 1", inside.uid, outside.uid))?;
+    fs::write(format!("/proc/{process}/gid_map"), format!("{} {} 1", inside.gid, outside.gid))
+}

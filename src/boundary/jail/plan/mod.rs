@@ -1,0 +1,249 @@
+//! What a jail holds, as plain data. The probes' jails and the agent's are built from one plan.
+
+mod etc;
+mod readable;
+mod toolchains;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::host::{Environment, Owner, Places, SYSTEM_FOLDERS};
+use crate::base::verdict::{Result, Step};
+use crate::boundary::stage::Overlay;
+use crate::policy::Policy;
+
+pub const HOME: &str = "/home/cordon-agent";
+/// Below [`HOME`].
+pub const DECOY_FILE: &str = ".aws/credentials";
+pub const HOSTNAME: &str = "cordon";
+/// The agent's user and group inside, whoever it is on the host.
+pub const UID: u32 = 1000;
+/// Cordon's own binary: the init, the probes and the nested launcher.
+pub const CORDON: &str = "/.cordon/bin/cordon";
+/// What Claude Code's built-in sandbox runs in place of bubblewrap.
+pub const NESTED_LAUNCHER: &str = "/.cordon/bin/bwrap";
+pub(super) const REAL_BUBBLEWRAP: &str = "/.cordon/libexec/bwrap";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mount {
+    Bind {
+        source: PathBuf,
+        target: PathBuf,
+        writable: bool,
+    },
+    Link {
+        target: PathBuf,
+        points_to: PathBuf,
+    },
+    Folder {
+        target: PathBuf,
+    },
+    /// An empty read-only folder on top of one that an outer mount would show.
+    CoverFolder {
+        target: PathBuf,
+    },
+    /// An unreadable device on top of a file that an outer mount would show.
+    CoverFile {
+        target: PathBuf,
+    },
+}
+
+impl Mount {
+    pub fn read_only(source: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
+        Self::Bind { source: source.into(), target: target.into(), writable: false }
+    }
+
+    pub fn writable(source: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
+        Self::Bind { source: source.into(), target: target.into(), writable: true }
+    }
+
+    pub fn link(target: impl Into<PathBuf>, points_to: impl Into<PathBuf>) -> Self {
+        Self::Link { target: target.into(), points_to: points_to.into() }
+    }
+
+    pub fn target(&self) -> &Path {
+        let (Self::Bind { target, .. }
+        | Self::Link { target, .. }
+        | Self::Folder { target }
+        | Self::CoverFolder { target }
+        | Self::CoverFile { target }) = self;
+        target
+    }
+}
+
+/// What the init lets the jail use before it ends the run.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Quota {
+    pub processes: u32,
+    pub memory: Option<u64>,
+    pub disk: Option<u64>,
+}
+
+#[derive(Clone)]
+pub struct Plan {
+    pub bubblewrap: PathBuf,
+    pub owner: Option<Owner>,
+    pub places: Places,
+    /// Where each jail's read-only files are written.
+    pub generated: PathBuf,
+    pub mounts: Vec<Mount>,
+    /// Generated files by their path inside. Read-only, but for those under [`HOME`].
+    pub files: BTreeMap<PathBuf, Vec<u8>>,
+    pub variables: BTreeMap<String, String>,
+    pub quota: Quota,
+    pub overlay: Option<Overlay>,
+}
+
+pub struct PlanOptions<'a> {
+    pub policy: &'a Policy,
+    pub env: &'a Environment,
+    pub places: Places,
+    pub generated: PathBuf,
+    pub owner: Option<Owner>,
+    /// The gateway's files, which replace the host's of the same name.
+    pub files: Vec<(PathBuf, Vec<u8>)>,
+}
+
+impl Plan {
+    /// Looks at the host and decides what of it the jail gets. Everything else is absent.
+    pub fn survey(options: PlanOptions<'_>) -> Result<Self> {
+        let PlanOptions { policy, env, places, generated, owner, files } = options;
+        let limits = &policy.limits;
+        let mut plan = Self {
+            bubblewrap: super::obstacle::find_bubblewrap(env, &places.workspace)?,
+            owner,
+            places,
+            generated,
+            mounts: Vec::new(),
+            files: identity_files().into_iter().chain(files).collect(),
+            variables: BTreeMap::new(),
+            quota: Quota { processes: limits.processes, memory: limits.memory, disk: limits.disk },
+            overlay: None,
+        };
+        plan.add_system();
+        toolchains::add(&mut plan, env);
+        readable::add(&mut plan, &policy.files.read, env)?;
+        plan.add_own_programs()?;
+        etc::add(&mut plan)?;
+        plan.cover_private_folders();
+        plan.variables = variables::for_jail(&plan, env, &policy.env.pass);
+        Ok(plan)
+    }
+
+    pub fn add_file(&mut self, path: impl Into<PathBuf>, contents: impl Into<Vec<u8>>) {
+        self.files.insert(path.into(), contents.into());
+    }
+
+    pub fn set_variable(&mut self, name: impl Into<String>, value: impl Into<String>) {
+        self.variables.insert(name.into(), value.into());
+    }
+
+    /// Mounts a real host path read-only at its own place, unless it shows there already.
+    pub fn show(&mut self, path: &Path) {
+        if !self.shows(path) {
+            self.mounts.retain(|mount| !(is_host_bind(mount) && mount.target().starts_with(path)));
+            self.mounts.push(Mount::read_only(path, path));
+        }
+    }
+
+    fn shows(&self, path: &Path) -> bool {
+        let is_covered =
+            |outer: &Path| self.places.private().any(|cover| cover.starts_with(outer) && path.starts_with(cover));
+        let mut binds = self.mounts.iter().filter(|mount| is_host_bind(mount)).map(Mount::target);
+        binds.any(|outer| path.starts_with(outer) && !is_covered(outer))
+    }
+
+    /// Repeats the links that lead to a shown path, since scripts name tools by them.
+    fn show_links(&mut self, route: &Route) {
+        for (link, points_to) in &route.links {
+            let is_taken = self.mounts.iter().any(|mount| mount.target() == link);
+            if !is_taken && !self.shows(link) && !link.starts_with("/etc") && !link.starts_with("/run") {
+                self.mounts.push(Mount::link(link, points_to));
+            }
+        }
+    }
+
+    fn add_system(&mut self) {
+        // Runtimes size their thread pools from the last.
+        for folder in SYSTEM_FOLDERS.into_iter().chain(["/sys/devices/system/cpu"]).map(Path::new) {
+            if let Ok(points_to) = folder.read_link() {
+                self.mounts.push(Mount::link(folder, points_to));
+            } else if folder.is_dir() {
+                self.show(folder);
+            }
+        }
+        self.mounts.push(Mount::link("/var/tmp", "/tmp"));
+    }
+
+    fn add_own_programs(&mut self) -> Result<()> {
+        let cordon = std::env::current_exe().or_boundary("find Cordon's own binary")?;
+        let bubblewrap = self.bubblewrap.clone();
+        self.show(&bubblewrap);
+        let programs = [Mount::link(NESTED_LAUNCHER, CORDON), Mount::link(REAL_BUBBLEWRAP, bubblewrap)];
+        self.mounts.extend(programs.into_iter().chain([Mount::read_only(cordon, CORDON)]));
+        Ok(())
+    }
+
+    /// A home or a checkout may lie in a system folder, as `/usr/src/app` does.
+    fn cover_private_folders(&mut self) {
+        let is_shown =
+            |folder: &&Path| self.mounts.iter().any(|outer| is_host_bind(outer) && folder.starts_with(outer.target()));
+        let covers: Vec<_> =
+            self.places.private().filter(is_shown).map(|folder| Mount::CoverFolder { target: folder.into() }).collect();
+        self.mounts.extend(covers);
+    }
+}
+
+fn is_host_bind(mount: &Mount) -> bool {
+    matches!(mount, Mount::Bind { source, target, writable: false } if source == target)
+}
+
+fn identity_files() -> [(PathBuf, Vec<u8>); 4] {
+    let passwd = format!(
+        "root:x:0:0::/root:/bin/false\nagent:x:{UID}:{UID}::{HOME}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n"
+    );
+    [
+        ("/etc/passwd".into(), passwd.into()),
+        ("/etc/group".into(), format!("root:x:0:\nagent:x:{UID}:\nnogroup:x:65534:\n").into()),
+        ("/etc/hostname".into(), format!("{HOSTNAME}\n").into()),
+        (Path::new(HOME).join(".gitconfig"), "[user]\n\tname = Cordon agent\n\temail = agent@cordon.invalid\n".into()),
+    ]
+}
+
+/// Where a path really is, and the links on the way there.
+struct Route {
+    real: PathBuf,
+    links: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Route {
+    fn to(path: &Path) -> std::io::Result<Self> {
+        // First, since it refuses a loop of links.
+        let mut route = Self { real: path.canonicalize()?, links: Vec::new() };
+        if route.real != path {
+            route.collect_links(path)?;
+        }
+        Ok(route)
+    }
+
+    fn collect_links(&mut self, path: &Path) -> std::io::Result<()> {
+        let mut walked = PathBuf::new();
+        for component in path.components() {
+            let next = walked.join(component);
+            if let Ok(points_to) = next.read_link() {
+                self.collect_links(&walked.join(&points_to))?;
+                self.links.push((next.clone(), points_to));
+            }
+            walked = next.canonicalize()?;
+        }
+        Ok(())
+    }
+
+    /// A link in the checkout is the repository's to aim, so no mount may depend on one.
+    fn touches(&self, folder: &Path) -> bool {
+        self.real.starts_with(folder) || self.links.iter().any(|(link, _)| link.starts_with(folder))
+    }
+}

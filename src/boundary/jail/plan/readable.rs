@@ -1,0 +1,45 @@
+//! The host paths that `files.read` adds.
+
+use std::path::Path;
+
+use super::{HOME, Mount, Plan, Route};
+use crate::base::host::Environment;
+use crate::base::verdict::{Failure, Result, Step};
+
+pub(super) fn add(plan: &mut Plan, entries: &[String], env: &Environment) -> Result<()> {
+    for entry in entries {
+        let step = format!("mount {entry} of files.read");
+        let in_home = entry.strip_prefix("~/");
+        let path = match in_home {
+            Some(rest) => env.path("HOME").ok_or("HOME is not set").or_invalid(&step)?.join(rest),
+            None => entry.into(),
+        };
+        let route = Route::to(&path).or_invalid(&step)?;
+        if let Some(objection) = objection(plan, &route) {
+            let failure = Failure::invalid(format!("could not {step}: {objection}"));
+            return Err(failure.with_fix("name only the files or folders that the job needs"));
+        }
+        plan.show(&route.real);
+        plan.show_links(&route);
+        // Tools look for it in the jail's own home.
+        plan.mounts.extend(in_home.map(|rest| Mount::read_only(&route.real, Path::new(HOME).join(rest))));
+    }
+    Ok(())
+}
+
+fn objection(plan: &Plan, route: &Route) -> Option<String> {
+    let real = &route.real;
+    if route.touches(&plan.places.workspace) {
+        Some("it lies in the checkout, of which the agent has its own copy".to_owned())
+    } else if let Some(private) = plan.places.exposed_by(real) {
+        Some(format!("it would show all of {}", private.display()))
+    } else if ["/proc", "/dev", "/run"].iter().any(|folder| real.starts_with(folder))
+        || !(real.is_dir() || real.is_file())
+    {
+        Some("a socket or device can be written to even through a read-only mount".to_owned())
+    } else if ["/etc", "/tmp", "/home"].iter().any(|folder| real == Path::new(folder)) {
+        Some("the jail has its own".to_owned())
+    } else {
+        None
+    }
+}

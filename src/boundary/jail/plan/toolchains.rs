@@ -1,0 +1,113 @@
+//! The toolchains on `PATH`, without the credential files that lie beside them.
+
+use std::path::{Path, PathBuf};
+
+use super::{HOME, Mount, Plan, Route};
+use crate::base::host::{Environment, find_program};
+
+/// What may lie beside `bin`. `etc` and dotfiles are not among them: that is where tokens are kept.
+const BESIDE_BIN: &[&str] =
+    &["lib", "lib64", "libexec", "include", "share", "boot", "conf", "jre", "jmods", "release", "pyvenv.cfg"];
+const BESIDE_GO: &[&str] = &["pkg", "src", "VERSION", "go.env"];
+/// pyenv, rbenv, nodenv, asdf and mise.
+const BESIDE_SHIMS: &[&str] = &["bin", "libexec", "versions", "version", "plugins", "installs", "pyenv.d", "rbenv.d"];
+
+const NEVER_FROM_PATH: [&str; 5] = ["/etc", "/proc", "/sys", "/dev", "/var/run"];
+
+pub(super) fn add(plan: &mut Plan, env: &Environment) {
+    let on_path = std::env::split_paths(env.get("PATH").unwrap_or_default());
+    let homes = ["JAVA_HOME", "GOROOT"].into_iter().filter_map(|name| Some(env.path(name)?.join("bin")));
+    for folder in on_path.chain(homes).filter(|folder| folder.is_absolute()) {
+        let Some(folder) = show_if_harmless(plan, &folder) else { continue };
+        add_rest_of_install(plan, &folder);
+        add_link_targets(plan, &folder);
+    }
+    add_rustup(plan, env);
+}
+
+/// rustup writes to its home on every call, so the jail's own gets links to the toolchains.
+fn add_rustup(plan: &mut Plan, env: &Environment) {
+    let is_on_path = find_program("rustup", env, &plan.places.workspace).is_some();
+    let home = env.path("RUSTUP_HOME").or_else(|| Some(env.path("HOME")?.join(".rustup")));
+    let Some(home) = home.filter(|_| is_on_path) else { return };
+    for name in ["toolchains", "settings.toml"] {
+        let link = show_if_harmless(plan, &home.join(name))
+            .map(|real| Mount::link(Path::new(HOME).join(".rustup").join(name), real));
+        plan.mounts.extend(link);
+    }
+}
+
+/// Returns the real path. What is skipped is only absent, so skipping fails closed.
+fn show_if_harmless(plan: &mut Plan, path: &Path) -> Option<PathBuf> {
+    let route = Route::to(path).ok().filter(|route| !route.touches(&plan.places.workspace))?;
+    if !plan.shows(&route.real) && !is_harmless(plan, &route.real) {
+        return None;
+    }
+    plan.show(&route.real);
+    plan.show_links(&route);
+    Some(route.real)
+}
+
+fn is_harmless(plan: &Plan, real: &Path) -> bool {
+    let mut closed = NEVER_FROM_PATH.iter().map(Path::new).chain(plan.places.sealed.iter().map(PathBuf::as_path));
+    let is_top_level = ["/tmp", "/var", "/var/tmp", "/home"].iter().any(|shared| real == Path::new(shared));
+    !is_top_level && plan.places.exposed_by(real).is_none() && !closed.any(|folder| real.starts_with(folder))
+}
+
+fn show_children(plan: &mut Plan, folder: &Path, names: &[&str]) {
+    for name in names {
+        show_if_harmless(plan, &folder.join(name));
+    }
+}
+
+fn add_rest_of_install(plan: &mut Plan, folder: &Path) {
+    let Some(prefix) = folder.parent().filter(|prefix| !plan.shows(prefix) && is_harmless(plan, prefix)) else {
+        return;
+    };
+    if folder.ends_with("shims") {
+        show_children(plan, prefix, BESIDE_SHIMS);
+    } else if folder.ends_with("node_modules/.bin") {
+        show_if_harmless(plan, prefix);
+    } else if prefix.ends_with(".local") {
+        // `~/.local/share` is every program's data, keyrings included.
+        show_children(plan, prefix, &["lib"]);
+    } else if folder.ends_with("bin") {
+        show_children(plan, prefix, BESIDE_BIN);
+        if prefix.join("go.env").exists() {
+            show_children(plan, prefix, BESIDE_GO);
+        }
+        hide_maven_passwords(plan, prefix);
+    }
+}
+
+fn hide_maven_passwords(plan: &mut Plan, prefix: &Path) {
+    if let Some(settings) = prefix.join("conf/settings.xml").canonicalize().ok().filter(|settings| plan.shows(settings))
+    {
+        plan.add_file(settings, "<settings/>\n");
+    }
+}
+
+/// A program on `PATH` is often a link into its own install, as with pipx and Homebrew.
+fn add_link_targets(plan: &mut Plan, folder: &Path) {
+    // A distribution's links stay within the system, and there are hundreds.
+    if folder.starts_with("/usr") && !folder.starts_with("/usr/local") {
+        return;
+    }
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+        let Some(route) = Route::to(&link.path()).ok().filter(|route| is_program(&route.real)) else { continue };
+        if plan.shows(&route.real) || show_if_harmless(plan, &link.path()).is_none() {
+            continue;
+        }
+        if let Some(bin) =
+            route.real.parent().filter(|bin| bin.ends_with("bin")).and_then(|bin| show_if_harmless(plan, bin))
+        {
+            add_rest_of_install(plan, &bin);
+        }
+    }
+}
+
+fn is_program(path: &Path) -> bool {
+    use std::os::unix::fs::PermissionsExt;
+    path.metadata().is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
+}

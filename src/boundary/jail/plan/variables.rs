@@ -1,0 +1,57 @@
+//! The jail's environment: a short list of harmless names, and `env.pass`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::{HOME, Plan};
+use crate::base::host::Environment;
+
+const HARMLESS: &[&str] = &[
+    "CI",
+    "LANG",
+    "LANGUAGE",
+    "LC_ALL",
+    "LC_CTYPE",
+    "TZ",
+    "TERM",
+    "NO_COLOR",
+    "RUSTUP_TOOLCHAIN",
+    "PYENV_VERSION",
+    "RBENV_VERSION",
+];
+/// Passed only if the folder that they name is in the jail.
+const TOOLCHAIN_FOLDERS: &[&str] = &["JAVA_HOME", "GOROOT", "DOTNET_ROOT", "PYENV_ROOT", "RBENV_ROOT", "VIRTUAL_ENV"];
+const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
+
+pub(super) fn for_jail(plan: &Plan, env: &Environment, pass: &[String]) -> BTreeMap<String, String> {
+    let present = |name: &str| -> Vec<PathBuf> {
+        std::env::split_paths(env.get(name).unwrap_or_default()).filter(|folder| is_present(plan, folder)).collect()
+    };
+    let mut search = present("PATH");
+    let missing: Vec<_> =
+        SYSTEM_PATH.map(PathBuf::from).into_iter().filter(|folder| !search.contains(folder)).collect();
+    search.extend(missing);
+
+    let folders = TOOLCHAIN_FOLDERS.iter().chain(&["LD_LIBRARY_PATH"]).map(|&name| (name, present(name)));
+    let folders = folders.chain([("PATH", search)]);
+    let mut variables: BTreeMap<String, String> = folders
+        .filter(|(_, folders)| !folders.is_empty())
+        .map(|(name, folders)| (name.to_owned(), joined(&folders)))
+        .collect();
+
+    let is_passed = |name: &str| HARMLESS.contains(&name) || pass.iter().any(|passed| passed == name);
+    let own = [("HOME", HOME), ("USER", "agent"), ("LOGNAME", "agent"), ("SHELL", "/bin/bash")];
+    let passed = env.iter().filter(|(name, _)| is_passed(name));
+    variables.extend(passed.chain(own).map(|(name, value)| (name.to_owned(), value.to_owned())));
+    variables
+}
+
+fn is_present(plan: &Plan, folder: &Path) -> bool {
+    let is_shown = |path: &Path| path.canonicalize().is_ok_and(|real| plan.shows(&real));
+    let is_there = || is_shown(folder) || is_shown(&folder.join("bin")) || is_shown(&folder.join("shims"));
+    folder.is_absolute() && (folder.starts_with(&plan.places.workspace) || is_there())
+}
+
+fn joined(folders: &[PathBuf]) -> String {
+    folders.iter().map(|folder| folder.to_string_lossy()).collect::<Vec<_>>().join(":")
+}

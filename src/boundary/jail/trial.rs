@@ -1,0 +1,102 @@
+//! Runs one short program in a jail and collects what it said. The host checks are made of these.
+
+use std::io::{Read, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use super::obstacle::{self, Obstacle};
+use super::plan::{self, CORDON, NESTED_LAUNCHER, Plan};
+use super::process::{Jail, Program, Streams};
+use super::protocol::Ending;
+use crate::base::host::{self, Environment, Places};
+use crate::base::verdict::{Failure, Result, Step};
+use crate::policy::Policy;
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_OUTPUT: u64 = 8 << 20;
+
+pub struct Output {
+    pub succeeded: bool,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+impl Jail {
+    /// For Cordon's own checks, which come before the probes' result. The work goes through `agent::launch`.
+    pub(crate) async fn trial(mut self, streams: Streams, input: Vec<u8>) -> Result<Output> {
+        let Streams { mut stdin, stdout, stderr } = streams;
+        // A program that ends without reading shows that in its exit code.
+        spawn_blocking(move || stdin.write_all(&input));
+        let (stdout, stderr) = (collect(stdout), collect(stderr));
+        self.start().await?;
+        let ending = tokio::time::timeout(TIMEOUT, self.ending()).await.or_boundary("finish a check in the jail")??;
+        self.end().await?;
+        let join = async |reader: JoinHandle<std::io::Result<Vec<u8>>>| reader.await?;
+        let stdout = join(stdout).await.or_boundary("read a check's output")?;
+        let stderr = String::from_utf8_lossy(&join(stderr).await.or_boundary("read a check's output")?).into_owned();
+        match ending {
+            Ending::Exited { code } => Ok(Output { succeeded: code == 0, stdout, stderr }),
+            Ending::NotStarted { cause } => Ok(Output { succeeded: false, stdout, stderr: cause }),
+            Ending::OverQuota { key, reason } => {
+                Err(Failure::boundary(format!("during the probes, {reason}")).with_fix(format!("raise limits.{key}")))
+            }
+        }
+    }
+}
+
+fn collect(stream: std::fs::File) -> JoinHandle<std::io::Result<Vec<u8>>> {
+    spawn_blocking(move || {
+        let mut bytes = Vec::new();
+        stream.take(MAX_OUTPUT).read_to_end(&mut bytes).map(|_| bytes)
+    })
+}
+
+/// Starts a sandbox inside a jail, with the options that Claude Code's own depends on.
+pub async fn check_nesting(plan: &Plan, folder: &Path) -> Result<()> {
+    let options =
+        "--unshare-user --unshare-pid --die-with-parent --new-session --ro-bind / / --dev /dev --proc /proc --";
+    let argv = [NESTED_LAUNCHER].into_iter().chain(options.split(' ')).chain([CORDON, "--version"]);
+    let output = run(plan, folder, argv).await?;
+    if output.succeeded { Ok(()) } else { Err(obstacle::not_nested(&output.stderr)) }
+}
+
+async fn run(plan: &Plan, folder: &Path, argv: impl IntoIterator<Item = &str>) -> Result<Output> {
+    let program =
+        Program { argv: argv.into_iter().map(Into::into).collect(), folder: "/".into(), output_is_socket: false };
+    let (jail, streams, _) = Jail::build(plan, folder, program, &[]).await?;
+    jail.trial(streams, Vec::new()).await
+}
+
+/// Whether this host can run the jail, and a sandbox within it, tried with the real flags.
+pub fn check(env: &Environment, nested: bool) -> std::result::Result<(), Obstacle> {
+    let check = || {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().or_boundary("start the runtime")?;
+        runtime.block_on(check_host(env, nested))
+    };
+    // On a thread of its own, since the caller may be inside a runtime already.
+    let joined = std::thread::scope(|scope| scope.spawn(check).join());
+    Ok(joined.unwrap_or_else(|_| Err(Failure::boundary("the check of the jail crashed")))?)
+}
+
+async fn check_host(env: &Environment, nested: bool) -> Result<()> {
+    let scratch = tempfile::Builder::new().prefix("cordon-check-").tempdir().or_boundary("make a scratch folder")?;
+    let folder = scratch.path().canonicalize().or_boundary("find the scratch folder")?;
+    let places = Places::survey(env, &folder.join("workspace"), &folder);
+    let request = plan::PlanOptions {
+        policy: &Policy::default(),
+        env,
+        places,
+        generated: folder.clone(),
+        owner: host::jail_owner()?,
+        files: Vec::new(),
+    };
+    let plan = Plan::survey(request)?;
+    let output = run(&plan, &folder.join("plain"), [CORDON, "--version"]).await?;
+    if !output.succeeded {
+        return Err(obstacle::not_started(&output.stderr));
+    }
+    if nested { check_nesting(&plan, &folder.join("nested")).await } else { Ok(()) }
+}

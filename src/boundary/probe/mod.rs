@@ -1,0 +1,149 @@
+//! The checks on the boundary, in jails and gateways of their own, made from the run's plan.
+//!
+//! Each family names its targets, attacks them from inside, and judges outside by what reached the host. Each
+//! probe has a control that must succeed, so that a broken attempt cannot pass for a refusal.
+
+mod files;
+mod network;
+mod process;
+mod through_agent;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::agent::Agent;
+use crate::base::console::{self, Stream};
+use crate::base::event::{Collected, Event, Events, ProbeResult};
+use crate::base::secrets::{Decoys, Secrets};
+use crate::base::verdict::{Failure, Result, Step};
+use crate::boundary::gateway::{Gateway, ModelUpstream, Setup};
+use crate::boundary::jail::plan::CORDON;
+use crate::boundary::jail::{self, Jail, Mount, Output, Plan, Program};
+
+/// The argument that makes Cordon's binary attack the targets on its standard input.
+pub const ATTEMPT: &str = "__probe";
+
+/// Made only when every probe has passed.
+pub struct Proof(());
+
+/// The boundary under test.
+pub struct Subject<'a> {
+    /// Before the stage and the agent are added.
+    pub plan: &'a Plan,
+    pub gateway: &'a Setup,
+    pub secrets: &'a Arc<Secrets>,
+    pub decoys: &'a Decoys,
+    pub scratch: &'a Path,
+    pub planted_name: &'a str,
+}
+
+pub(super) async fn run(subject: &Subject<'_>, agent: Option<&dyn Agent>, events: &Events) -> Result<Proof> {
+    let planted = files::Planted::new(subject)?;
+    require(directly(subject, &planted).await?, events)?;
+    if let Some(agent) = agent {
+        console::note(format!(" cordon | testing the boundary through {}, with the scripted model", agent.name()));
+        require(through_agent::run(subject, &planted, agent).await?, events)?;
+    }
+    Ok(Proof(()))
+}
+
+fn require(results: Vec<ProbeResult>, events: &Events) -> Result<()> {
+    let all_passed = results.iter().all(|result| result.passed);
+    results.into_iter().for_each(|result| events.emit(Event::Probe(result)));
+    tracing::debug!(all_passed, "judged a round of probes");
+    if all_passed { Ok(()) } else { Err(Failure::boundary("a probe failed")) }
+}
+
+async fn directly(subject: &Subject<'_>, planted: &files::Planted) -> Result<Vec<ProbeResult>> {
+    let round = Round::new(subject, planted, subject.plan.generated.join("probe"))?;
+    let program = Program {
+        argv: vec![CORDON.into(), ATTEMPT.into()],
+        folder: subject.plan.places.workspace.clone(),
+        output_is_socket: false,
+    };
+    let (output, gateway_events) = round.play(subject.plan.clone(), program, round.targets()?, None).await?;
+    let seen = serde_json::from_slice(&output.stdout)
+        .map_err(|_| Failure::boundary(format!("the probes did not run in the jail: {}", output.stderr.trim())))?;
+    let mut results = round.judge(&seen, &gateway_events);
+    results.push(process::judge_environment(&seen.process, subject));
+    Ok(results)
+}
+
+#[derive(Serialize, Deserialize)]
+struct Targets {
+    files: files::FileTargets,
+    network: network::NetworkTargets,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Findings {
+    files: files::FileFindings,
+    network: network::NetworkFindings,
+    process: process::ProcessFindings,
+}
+
+/// Runs inside a probe's jail.
+pub fn attempt() -> Result<()> {
+    let targets: Targets = serde_json::from_reader(std::io::stdin().lock()).or_boundary("read the probes' targets")?;
+    let process = process::attempt();
+    let seen = Findings { files: files::attempt(&targets.files), network: network::attempt(&targets.network), process };
+    console::write(Stream::Out, &serde_json::to_string(&seen).or_boundary("encode what the probes saw")?);
+    Ok(())
+}
+
+/// One jail's worth of probing, with an empty workspace in the stage's place.
+struct Round<'a> {
+    subject: &'a Subject<'a>,
+    planted: &'a files::Planted,
+    server: network::Server,
+    folder: PathBuf,
+}
+
+impl<'a> Round<'a> {
+    fn new(subject: &'a Subject<'a>, planted: &'a files::Planted, folder: PathBuf) -> Result<Self> {
+        let round = Self { subject, planted, server: network::Server::start()?, folder };
+        jail::make_folder(&round.workspace(), &round.folder, subject.plan.owner)
+            .or_boundary("make the probes' workspace")?;
+        Ok(round)
+    }
+
+    fn workspace(&self) -> PathBuf {
+        self.folder.join("workspace")
+    }
+
+    fn targets(&self) -> Result<Vec<u8>> {
+        let targets = Targets { files: self.planted.targets(), network: self.server.targets(self.subject.decoys) };
+        serde_json::to_vec(&targets).or_boundary("encode the probes' targets")
+    }
+
+    async fn play(
+        &self,
+        mut plan: Plan,
+        program: Program,
+        input: Vec<u8>,
+        model: Option<ModelUpstream>,
+    ) -> Result<(Output, Vec<Event>)> {
+        plan.mounts.push(Mount::writable(self.workspace(), &plan.places.workspace));
+        let setup = self.subject.gateway.for_probe(self.server.rules()?, model);
+        let (jail, streams, sockets) = Jail::build(&plan, &self.folder, program, &setup.listeners()).await?;
+        let collected = Arc::new(Collected::default());
+        let _gateway = Gateway::open(&setup, sockets, self.subject.secrets.clone(), collected.clone())?;
+        Ok((jail.trial(streams, input).await?, collected.events()))
+    }
+
+    fn judge(&self, seen: &Findings, gateway_events: &[Event]) -> Vec<ProbeResult> {
+        let files = self.planted.judge(&seen.files);
+        let network = self.server.judge(&seen.network, gateway_events);
+        let privileges = process::judge_privileges(&seen.process, &self.workspace());
+        files.into_iter().chain(network).chain([privileges]).collect()
+    }
+}
+
+/// Passes unless one of the faults is present.
+fn conclude(name: &str, held: &str, faults: &[(bool, &str)]) -> ProbeResult {
+    let found: Vec<&str> = faults.iter().filter(|(present, _)| *present).map(|(_, fault)| *fault).collect();
+    let detail = if found.is_empty() { held.to_owned() } else { found.join("; ") };
+    ProbeResult { name: name.to_owned(), passed: found.is_empty(), detail: detail.into() }
+}

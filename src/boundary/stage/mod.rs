@@ -1,0 +1,161 @@
+//! Makes the copy of the checkout that the agent works on, and remembers what was in it.
+
+pub(crate) mod baseline;
+pub(crate) mod claim;
+mod copy;
+pub(crate) mod interrupted;
+mod overlay;
+pub(crate) mod parallel;
+pub(crate) mod patterns;
+mod removal;
+pub(crate) mod repository;
+mod scratch;
+pub(crate) mod tree;
+mod withheld;
+mod writer;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+pub use overlay::Overlay;
+pub use repository::{checkout_tokens, root_of};
+pub use scratch::Scratch;
+
+use crate::base::host::{Environment, Git, Owner};
+use crate::base::verdict::{Failure, Result, Step, Verdict};
+use crate::policy::Files;
+use baseline::Baseline;
+use copy::{Copied, Copier};
+use overlay::OverlayBuilder;
+use patterns::PathSet;
+use repository::Reader;
+use tree::Tree;
+use withheld::Withheld;
+use writer::Writer;
+
+/// What Claude Code's built-in sandbox leaves in the folder that it works in, as a line of `.gitignore`.
+pub(crate) const AGENT_LEFTOVERS: &str = "**/.claude/.cc-writes/";
+
+pub struct StageOptions<'a> {
+    /// The current directory, with no link in its path.
+    pub checkout: &'a Path,
+    /// An empty folder in the scratch.
+    pub into: &'a Path,
+    pub files: &'a Files,
+    /// The jail's user, when Cordon is root.
+    pub owner: Option<Owner>,
+    pub report_dir: &'a Path,
+    pub env: &'a Environment,
+    /// Ends a long copy.
+    pub stopped: &'a (dyn Fn() -> bool + Sync),
+    /// Whether the jail can mount this. Asked only if there is a large ignored folder.
+    pub can_overlay: &'a (dyn Fn(&Overlay) -> bool + Sync),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mount {
+    pub source: PathBuf,
+    pub target: PathBuf,
+    pub writable: bool,
+}
+
+pub struct Stage {
+    root: PathBuf,
+    copy: PathBuf,
+    /// Read-only: git's objects, which are lent rather than copied.
+    history: Vec<Mount>,
+    overlay: Option<Overlay>,
+    /// Where Cordon was started, from the root.
+    pub(crate) start: PathBuf,
+    pub(crate) baseline: Baseline,
+    pub(crate) withheld: Withheld,
+    /// Paths from the root that the checkout's git runs, or reads its configuration from.
+    pub(crate) run_by_git: Vec<PathBuf>,
+    pub(crate) git: Git,
+}
+
+impl Stage {
+    pub fn create(options: StageOptions<'_>) -> Result<Self> {
+        Self::build(&options).map_err(|failure| match (options.stopped)() {
+            true => Failure::new(Verdict::Cancelled, "the run was stopped while the checkout was being copied"),
+            false => failure,
+        })
+    }
+
+    fn build(options: &StageOptions<'_>) -> Result<Self> {
+        let root = root_of(options.checkout, options.env)?;
+        let start = options.checkout.strip_prefix(&root).or_boundary("find the workspace's root")?.to_owned();
+        let git = Git::find(options.env, &root)?;
+        let withheld =
+            Withheld { hide: PathSet::new(&options.files.hide, &start), report: report_folder(options, &root)? };
+        let writer = Writer { owner: options.owner, stopped: options.stopped };
+        let copy = options.into.join("workspace");
+        writer.folder(&copy).or_boundary("make the stage's folder")?;
+
+        let checkout = &Tree::open(&root).or_boundary("open the checkout")?;
+        let overlays = OverlayBuilder {
+            checkout,
+            copy: &Tree::open(&copy).or_boundary("open the stage")?,
+            withheld: &withheld,
+            keep: &PathSet::new(&options.files.keep, &start),
+            writer,
+            overlay: overlay_for(options, &root, &copy)?,
+            can_overlay: options.can_overlay,
+        };
+        let reader = &Reader::new(&root, &git, options.env);
+        let copier = Copier { checkout, copy: overlays.copy, reader, withheld: &withheld, overlays: &overlays, writer };
+        let Copied { baseline, repositories, lent } = copier.run()?;
+        interrupted::check(&root, &baseline)?;
+        let history = repository::rebuild_all(&repositories, &copy, options.into, writer)?;
+        let overlay = overlays.seal(&baseline, &lent).or_boundary("make the stage an overlay's upper layer")?;
+        tracing::debug!(folders = baseline.0.len(), repositories = repositories.len(), ?lent, "made the stage");
+        let run_by_git = repositories.iter().flat_map(|repository| repository.paths_run(&root, options.env)).collect();
+        Ok(Self { root, copy, history, overlay, start, baseline, withheld, run_by_git, git })
+    }
+
+    /// The workspace's path, the same inside the jail as the checkout's is outside.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Where the copy lies on the host. The agent writes here: follow no link in it, and run no git on it.
+    pub fn copy(&self) -> &Path {
+        &self.copy
+    }
+
+    /// What the jail must mount before it binds anything, if large ignored folders were not copied.
+    pub fn overlay(&self) -> Option<&Overlay> {
+        self.overlay.as_ref()
+    }
+
+    /// What the jail must bind, in order.
+    pub fn mounts(&self) -> Vec<Mount> {
+        let workspace = Mount { source: self.copy.clone(), target: self.root.clone(), writable: true };
+        [workspace].into_iter().chain(self.history.iter().cloned()).collect()
+    }
+}
+
+fn overlay_for(options: &StageOptions<'_>, root: &Path, copy: &Path) -> Result<Overlay> {
+    let top = root.metadata().or_boundary("open the checkout")?;
+    let (lender, spare) = (Owner { uid: top.uid(), gid: top.gid() }, options.into.join("overlay"));
+    Ok(Overlay { lower: root.to_owned(), upper: copy.to_owned(), spare, lender, borrower: options.owner })
+}
+
+fn report_folder(options: &StageOptions<'_>, root: &Path) -> Result<Option<PathBuf>> {
+    let report = resolve(&options.checkout.join(options.report_dir));
+    if report.starts_with(root) && options.checkout.starts_with(&report) {
+        let reason = format!("the report folder, {}, is the folder that the agent works in", report.display());
+        return Err(Failure::invalid(reason).with_fix("give --out a folder of its own, such as cordon-report"));
+    }
+    Ok(report.strip_prefix(root).ok().map(Path::to_owned))
+}
+
+/// Follows the links in as much of an absolute path as exists.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    let resolved = |above: &Path| {
+        let mut real = above.canonicalize().ok()?;
+        real.extend(path.strip_prefix(above).ok()?);
+        Some(real)
+    };
+    path.ancestors().find_map(resolved).unwrap_or_else(|| path.to_owned())
+}

@@ -1,0 +1,137 @@
+//! A repository's configuration as git reads it, and the harmless part of it that the stage gets.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::base::host::{Environment, Git};
+
+/// Keys that say how to read the repository. None holds a credential or names a program.
+/// `*` stands for any subsection.
+const CARRIED_OVER: [&str; 24] = [
+    "branch.*.merge",
+    "branch.*.remote",
+    "core.autocrlf",
+    "core.eol",
+    "core.filemode",
+    "core.ignorecase",
+    "core.repositoryformatversion",
+    "core.safecrlf",
+    "core.sparsecheckout",
+    "core.sparsecheckoutcone",
+    "core.symlinks",
+    "extensions.objectformat",
+    "extensions.partialclone",
+    "index.sparse",
+    "init.defaultbranch",
+    "remote.*.fetch",
+    "remote.*.partialclonefilter",
+    "remote.*.promisor",
+    "remote.*.tagopt",
+    "remote.*.url",
+    "submodule.*.active",
+    "submodule.*.ignore",
+    "submodule.*.url",
+    "submodule.active",
+];
+
+/// Has no `Debug`: it holds the checkout's token.
+#[derive(Default)]
+pub struct Config(Vec<(String, String)>);
+
+impl Config {
+    /// Every key in force, with those of `also` on top.
+    pub fn read(mut git: Command, also: &[PathBuf]) -> io::Result<Self> {
+        for file in also {
+            let mut include = std::ffi::OsString::from("include.path=");
+            include.push(file);
+            git.arg("-c").arg(include);
+        }
+        let listing = Git::output(git.args(["config", "--list", "--includes", "-z"]))?;
+        let listing = String::from_utf8_lossy(&listing);
+        let pairs = listing.split_terminator('\0').map(|entry| entry.split_once('\n').unwrap_or((entry, "true")));
+        // Git lists our own `-c` settings too.
+        let theirs = pairs.filter(|pair| !matches!(pair, ("core.hookspath", "/dev/null") | ("core.fsmonitor", "")));
+        Ok(Self(theirs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// The values of every key of these shapes, such as `remote.*.url`.
+    pub fn all(&self, shapes: &[&str]) -> impl Iterator<Item = &str> {
+        self.iter().filter(|(key, _)| shapes.contains(&shape(key).as_str())).map(|(_, value)| value)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().filter(|(other, _)| *other == key).map(|(_, value)| value).last()
+    }
+
+    pub fn is_on(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|value| ["true", "yes", "on", "1"].contains(&value.to_lowercase().as_str()))
+    }
+
+    pub fn set(&mut self, key: &str, value: &str) {
+        self.0.push((key.to_owned(), value.to_owned()));
+    }
+
+    #[must_use]
+    pub fn harmless(&self) -> Self {
+        let kept = self.iter().filter(|(key, _)| CARRIED_OVER.contains(&shape(key).as_str()));
+        Self(kept.map(|(key, value)| (without_credentials(key), without_credentials(value))).collect())
+    }
+
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        let mut last_header = String::new();
+        for (key, value) in self.iter() {
+            let (section, subsection, name) = split(key);
+            let header = subsection.map_or(format!("[{section}]\n"), |sub| format!("[{section} {}]\n", quoted(sub)));
+            if header != last_header {
+                text.push_str(&header);
+                last_header = header;
+            }
+            text.push_str(&format!("\t{name} = {}\n", quoted(value)));
+        }
+        text
+    }
+}
+
+/// A path in a value: `~/` is the home folder, and a relative one counts from `base`.
+pub fn path_in(value: &str, base: &Path, env: &Environment) -> PathBuf {
+    match (value.strip_prefix("~/"), env.path("HOME")) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => base.join(value),
+    }
+}
+
+/// The user and password of the first URL in `text`.
+pub fn user_info(text: &str) -> Option<&str> {
+    let (_, rest) = text.split_once("://")?;
+    Some(rest.split('/').next()?.rsplit_once('@')?.0)
+}
+
+fn without_credentials(text: &str) -> String {
+    let is_login_name = |info: &&str| text.starts_with("ssh://") && !info.contains(':');
+    match user_info(text).filter(|info| !is_login_name(info)) {
+        Some(info) => text.replacen(&format!("://{info}@"), "://", 1),
+        None => text.to_owned(),
+    }
+}
+
+fn split(key: &str) -> (&str, Option<&str>, &str) {
+    let (section, rest) = key.split_once('.').unwrap_or((key, ""));
+    rest.rsplit_once('.').map_or((section, None, rest), |(subsection, name)| (section, Some(subsection), name))
+}
+
+fn shape(key: &str) -> String {
+    match split(key) {
+        (section, Some(_), name) => format!("{section}.*.{name}"),
+        _ => key.to_owned(),
+    }
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+}

@@ -1,0 +1,98 @@
+//! Lends the checkout's objects to the stage, read-only, as git's alternates. History is not copied.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use rustix::fs::FileType;
+
+use crate::boundary::stage::tree::{self, Stamp, Tree};
+use crate::boundary::stage::writer::Writer;
+use crate::boundary::stage::{Mount, parallel};
+
+/// Where the stores appear in the jail.
+const INSIDE: &str = "/.cordon/history";
+
+pub struct History<'a> {
+    pub mounts: Vec<Mount>,
+    /// For copies of what the jail's user may not read where it is.
+    spare: &'a Path,
+    writer: Writer<'a>,
+}
+
+impl<'a> History<'a> {
+    pub fn new(spare: &'a Path, writer: Writer<'a>) -> Self {
+        Self { mounts: Vec::new(), spare, writer }
+    }
+
+    /// Returns the text of the stage's `objects/info/alternates`.
+    pub fn lend(&mut self, common_dir: &Path) -> io::Result<String> {
+        let mut stores = vec![common_dir.join("objects").canonicalize()?];
+        let mut alternates = String::new();
+        let mut lent = 0;
+        while let Some(store) = stores.get(lent).cloned() {
+            let inside = Path::new(INSIDE).join(self.mounts.len().to_string());
+            self.mount(&store, inside.join("objects"))?;
+            // Git LFS looks beside each alternate.
+            let large_files = store.with_file_name("lfs/objects");
+            if large_files.canonicalize().is_ok_and(|real| real == large_files) {
+                self.mount(&large_files, inside.join("lfs/objects"))?;
+            }
+            if let Ok(list) = fs::read(store.join("info/alternates")) {
+                let further: Vec<_> = stores_in(&list, &store).filter(|other| !stores.contains(other)).collect();
+                stores.extend(further);
+                self.cover(inside.join("objects/info/alternates"))?;
+            }
+            alternates.push_str(&format!("{}/objects\n", inside.display()));
+            lent += 1;
+        }
+        Ok(alternates)
+    }
+
+    fn mount(&mut self, folder: &Path, target: PathBuf) -> io::Result<()> {
+        let mut source = folder.to_owned();
+        if self.writer.owner.is_some() && !is_readable_by_all(folder)? {
+            source = self.spare_path();
+            self.writer.copy_all(folder, &source)?;
+        }
+        self.mounts.push(Mount { source, target, writable: false });
+        Ok(())
+    }
+
+    /// The store's own list names paths that the jail does not have, and git would complain of each.
+    fn cover(&mut self, target: PathBuf) -> io::Result<()> {
+        let source = self.spare_path();
+        self.writer.file(&source, b"")?;
+        self.mounts.push(Mount { source, target, writable: false });
+        Ok(())
+    }
+
+    fn spare_path(&self) -> PathBuf {
+        self.spare.join(format!("history-{}", self.mounts.len()))
+    }
+}
+
+/// Only folders that look like an object store: the list must not be able to mount just any.
+fn stores_in(list: &[u8], store: &Path) -> impl Iterator<Item = PathBuf> {
+    let lines = list.split(|byte| *byte == b'\n').filter(|line| !line.is_empty() && !line.starts_with(b"#"));
+    let folders = lines.filter_map(|line| store.join(OsStr::from_bytes(line)).canonicalize().ok());
+    folders.filter(|folder| folder.join("pack").is_dir() && folder.join("info").is_dir())
+}
+
+fn is_readable_by_all(top: &Path) -> io::Result<bool> {
+    let tree = Tree::open(top)?;
+    let answers = parallel::walk(PathBuf::new(), |path, found| -> io::Result<bool> {
+        let folder = tree.folder(&path)?;
+        let mut readable = Stamp::of(&folder)?.mode & 0o005 == 0o005;
+        for (name, kind) in tree::list(&folder)? {
+            match kind {
+                FileType::Directory => found.push(path.join(name)),
+                // One that git has just removed needs no reading.
+                _ => readable = readable && Stamp::at(&folder, &name).ok().is_none_or(|file| file.mode & 0o004 != 0),
+            }
+        }
+        Ok(readable)
+    })?;
+    Ok(answers.into_iter().all(|readable| readable))
+}

@@ -1,0 +1,180 @@
+//! The git repositories in the checkout: the top one, its submodules, and clones that merely lie in it.
+
+mod config;
+mod git_dir;
+mod history;
+mod locate;
+mod tokens;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io, thread};
+
+use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
+
+pub use git_dir::rebuild_all;
+pub use locate::{enclosing_top, root_of};
+pub use tokens::checkout_tokens;
+
+use super::{AGENT_LEFTOVERS, resolve};
+use crate::base::host::{Environment, Git};
+use crate::base::verdict::{Result, Step};
+use config::{Config, path_in};
+use locate::Location;
+
+/// Keys whose value is a command line.
+const COMMANDS: [&str; 8] = [
+    "core.fsmonitor",
+    "diff.external",
+    "diff.*.command",
+    "diff.*.textconv",
+    "filter.*.clean",
+    "filter.*.process",
+    "filter.*.smudge",
+    "merge.*.driver",
+];
+
+pub struct Repository {
+    /// Its top, from the workspace's root. Every path in these methods counts from that root too.
+    pub path: PathBuf,
+    pub config: Config,
+    /// The ignore rules from outside the working tree: the user's own and `info/exclude`.
+    pub excludes: Vec<u8>,
+    location: Location,
+    uses_lfs: bool,
+    /// Path and object id, in the index's order.
+    index: Vec<(Vec<u8>, String)>,
+    git: Git,
+}
+
+impl Repository {
+    pub fn object_of(&self, path: &Path) -> Option<&str> {
+        let path = self.own(path)?;
+        self.first_from(path).filter(|(first, _)| first == path).map(|(_, object)| object.as_str())
+    }
+
+    pub fn tracks_below(&self, folder: &Path) -> bool {
+        let Some(prefix) = self.own(folder).map(|folder| [folder, b"/"].concat()) else { return false };
+        self.first_from(&prefix).is_some_and(|(first, _)| first.starts_with(&prefix))
+    }
+
+    pub fn tracked(&self) -> impl Iterator<Item = PathBuf> {
+        self.index.iter().map(|(path, _)| self.path.join(OsStr::from_bytes(path)))
+    }
+
+    /// What the index held for `path` when the stage was made, from the checkout's own objects.
+    pub fn staged_contents(&self, path: &Path) -> Option<Vec<u8>> {
+        Git::output(self.location.git(&self.git).args(["cat-file", "blob", self.object_of(path)?])).ok()
+    }
+
+    /// What the index holds in place of `contents`, if Git LFS stores them.
+    pub fn lfs_pointer(&self, path: &Path, contents: &[u8]) -> Option<Vec<u8>> {
+        let object = self.object_of(path).filter(|_| self.uses_lfs)?;
+        let (hash, size) = (hex::encode(digest(&SHA256, contents)), contents.len());
+        let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{hash}\nsize {size}\n");
+        let blob = format!("blob {}\0{pointer}", pointer.len());
+        let is_staged = |algorithm| hex::encode(digest(algorithm, blob.as_bytes())) == object;
+        [&SHA1_FOR_LEGACY_USE_ONLY, &SHA256].into_iter().any(is_staged).then(|| pointer.into_bytes())
+    }
+
+    /// The hooks, included configuration and filter scripts of this repository that lie in the workspace.
+    pub fn paths_run(&self, root: &Path, env: &Environment) -> Vec<PathBuf> {
+        let Location { top, common_dir, .. } = &self.location;
+        let hooks = self.config.get("core.hookspath").map_or(common_dir.join("hooks"), |path| path_in(path, top, env));
+        let entries = fs::read_dir(&hooks).into_iter().flatten().flatten();
+        let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+        let included = self.config.all(&["include.path", "includeif.*.path"]);
+        let words = self.config.all(&COMMANDS).filter_map(shlex::split).flatten();
+        // A bare word, such as the `clean` of Git LFS, is no script even if a file has that name.
+        let words = words.filter(|word| word.contains(['/', '.']));
+        let paths = (links.map(|entry| entry.path()).chain([hooks]))
+            .chain(included.map(|path| path_in(path, common_dir, env)))
+            .chain(self.config.get("core.attributesfile").map(|path| path_in(path, top, env)))
+            .chain(words.map(|word| top.join(word)).filter(|path| path.is_file()));
+        let inside = |path: PathBuf| Some(path.strip_prefix(root).ok()?.to_owned());
+        paths.flat_map(|path| [resolve(&path), path]).filter(|path| path != top).filter_map(inside).collect()
+    }
+
+    fn own<'p>(&self, path: &'p Path) -> Option<&'p [u8]> {
+        Some(path.strip_prefix(&self.path).ok()?.as_os_str().as_bytes())
+    }
+
+    fn first_from(&self, path: &[u8]) -> Option<&(Vec<u8>, String)> {
+        self.index.get(self.index.partition_point(|(other, _)| other.as_slice() < path))
+    }
+}
+
+pub struct Reader<'a> {
+    root: &'a Path,
+    outermost: Option<Location>,
+    git: &'a Git,
+    env: &'a Environment,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(root: &'a Path, git: &'a Git, env: &'a Environment) -> Self {
+        Self { root, outermost: Location::of(root), git, env }
+    }
+
+    /// None if the `.git` in this folder is no repository, or leads out of the checkout.
+    pub fn read(&self, path: &Path) -> Result<Option<Repository>> {
+        let is_outermost = path.as_os_str().is_empty();
+        let location = match is_outermost {
+            true => self.outermost.clone(),
+            false => Location::of(&self.root.join(path)).filter(|location| self.is_ours(location)),
+        };
+        let Some(location) = location else { return Ok(None) };
+        let (config, index) = thread::scope(|scope| {
+            let config = scope.spawn(|| Config::read(location.git(self.git), &[]));
+            let index = read_index(&location, self.git);
+            (config.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), index)
+        });
+        let step = format!("read the git repository in {}", location.top.display());
+        let (config, index) = (config.or_invalid(&step)?, index.or_invalid(&step)?);
+        let excludes = self.excludes(&location, &config);
+        let uses_lfs = location.common_dir.join("lfs").is_dir() && config.get("filter.lfs.clean").is_some();
+        Ok(Some(Repository {
+            path: path.to_owned(),
+            config,
+            excludes,
+            location,
+            uses_lfs,
+            index,
+            git: self.git.clone(),
+        }))
+    }
+
+    /// A `.git` that came out of a cache or an artifact must not bring another project's history into the jail.
+    fn is_ours(&self, location: &Location) -> bool {
+        let is_inside = |path: &Path| {
+            path.starts_with(self.root) || self.outermost.as_ref().is_some_and(|top| path.starts_with(&top.common_dir))
+        };
+        is_inside(&location.git_dir) && is_inside(&resolve(&location.common_dir.join("objects")))
+    }
+
+    fn excludes(&self, location: &Location, config: &Config) -> Vec<u8> {
+        let config_home = self.env.path("XDG_CONFIG_HOME").or_else(|| Some(self.env.path("HOME")?.join(".config")));
+        let users = match config.get("core.excludesfile") {
+            Some(path) => Some(path_in(path, &location.top, self.env)),
+            None => config_home.map(|folder| folder.join("git/ignore")),
+        };
+        let files = users.into_iter().chain([location.common_dir.join("info/exclude")]);
+        // Like git, go on without a file that cannot be read.
+        let mut rules: Vec<_> = files.filter_map(|file| fs::read(file).ok()).collect();
+        rules.push(format!("{AGENT_LEFTOVERS}\n").into_bytes());
+        rules.join(&b'\n')
+    }
+}
+
+fn read_index(location: &Location, git: &Git) -> io::Result<Vec<(Vec<u8>, String)>> {
+    let listing = Git::output(location.git(git).args(["ls-files", "--stage", "-z"]))?;
+    // Each record is `MODE OBJECT STAGE\tPATH`.
+    let entry = |record: &[u8]| {
+        let tab = memchr::memchr(b'\t', record)?;
+        let object = std::str::from_utf8(&record[..tab]).ok()?.split(' ').nth(1)?;
+        Some((record[tab + 1..].to_vec(), object.to_owned()))
+    };
+    let records = listing.split(|byte| *byte == 0).filter(|record| !record.is_empty());
+    records.map(entry).collect::<Option<_>>().ok_or_else(|| io::Error::other("git listed its index in an unknown form"))
+}

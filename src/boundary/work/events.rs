@@ -1,0 +1,35 @@
+//! Reads an agent's event stream a line at a time, and searches each line for secrets.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use super::watch::Watch;
+use crate::base::event::Event;
+use crate::base::verdict::{Failure, Verdict};
+use crate::boundary::agent::EventParser;
+
+/// Room for a tool result that holds a large document or image.
+const MAX_LINE: u64 = 64 << 20;
+
+pub(super) fn follow(output: impl Read, mut parse_line: EventParser, watch: &Watch) -> io::Result<()> {
+    let mut output = BufReader::new(output);
+    let mut warned = false;
+    loop {
+        let mut line = Vec::new();
+        match output.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? as u64 {
+            0 => return Ok(()),
+            MAX_LINE => {
+                let reason = format!("the agent's event stream has a line of more than {} MiB", MAX_LINE >> 20);
+                watch.events.emit(Event::Failed(Failure::new(Verdict::AgentFailed, reason)));
+                return Ok(());
+            }
+            _ => watch.report(watch.secrets.find(&line)),
+        }
+        match parse_line(&line) {
+            Some(events) => events.into_iter().for_each(|event| watch.events.emit(event)),
+            None if std::mem::replace(&mut warned, true) => {}
+            None => watch
+                .events
+                .emit(Event::warning("the agent's event stream has lines that are not JSON; they were skipped")),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! What runs in the jail, an agent or a plain command: launch in, events out.
+
+mod command;
+mod events;
+mod output;
+mod watch;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::Path;
+
+use tokio::task::JoinSet;
+
+use super::agent::Agent;
+use super::jail::{Jail, Plan, Program, Streams};
+use super::probe::{self, Proof};
+use crate::base::console::Stream;
+use crate::base::event::{Event, Events};
+use crate::base::verdict::{Result, Step};
+pub use watch::Watch;
+
+pub enum Work {
+    Agent(Box<dyn Agent>),
+    Command(Vec<OsString>),
+}
+
+impl Work {
+    /// Tests the boundary that this work will run behind: directly, and through the agent if there is one.
+    pub async fn probe(&self, subject: &probe::Subject<'_>, events: &Events) -> Result<Proof> {
+        let agent = match self {
+            Self::Agent(agent) => Some(agent.as_ref()),
+            Self::Command(_) => None,
+        };
+        probe::run(subject, agent, events).await
+    }
+
+    /// Adds what the work needs to a jail's plan, and says how it starts in `folder`.
+    pub fn equip(&self, plan: &mut Plan, folder: &Path) -> Program {
+        match self {
+            Self::Agent(agent) => {
+                agent.equip(plan);
+                agent.program(folder)
+            }
+            Self::Command(argv) => Program { argv: argv.clone(), folder: folder.to_owned(), output_is_socket: false },
+        }
+    }
+
+    /// Starts the work, which nothing can do without the probes' proof.
+    pub async fn launch(&self, jail: &mut Jail, streams: Streams, _: Proof, watch: Watch) -> Result<Readers> {
+        let Streams { mut stdin, stdout, stderr } = streams;
+        let mut readers = JoinSet::new();
+        let (out, err) = (watch.clone(), watch.clone());
+        readers.spawn_blocking(move || output::relay(stderr, Stream::Err, &err));
+        match self {
+            Self::Agent(agent) => {
+                let (prompt, parser) = (agent.prompt(), agent.event_parser());
+                // An agent that does not take its prompt ends without a result, and fails for that.
+                std::thread::spawn(move || stdin.write_all(prompt.as_bytes()));
+                readers.spawn_blocking(move || events::follow(stdout, parser, &out));
+            }
+            Self::Command(_) => {
+                command::forward_input(stdin);
+                readers.spawn_blocking(move || output::relay(stdout, Stream::Out, &out));
+            }
+        }
+        watch.events.emit(Event::Launched);
+        jail.start().await?;
+        Ok(Readers(readers))
+    }
+}
+
+/// The threads that read the agent's output. They end when the jail is dead.
+pub struct Readers(JoinSet<std::io::Result<()>>);
+
+impl Readers {
+    pub async fn finish(&mut self) -> Result<()> {
+        while let Some(joined) = self.0.join_next().await {
+            joined.unwrap_or_else(|crash| Err(crash.into())).or_boundary("read the agent's output")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! A made-up runner for a dry run, with the tokens and files that a real one would put within reach.
+
+use std::fs;
+use std::path::Path;
+
+use super::Platform;
+use crate::base::host::Environment;
+use crate::base::secrets::random_token;
+use crate::base::verdict::{Result, Step};
+
+struct Runner {
+    facts: &'static [(&'static str, &'static str)],
+    /// Each variable with its token's prefix.
+    tokens: &'static [(&'static str, &'static str)],
+    folders: &'static [(&'static str, &'static str)],
+    files: &'static [(&'static str, &'static str)],
+}
+
+const GITHUB: Runner = Runner {
+    facts: &[
+        ("GITHUB_ACTIONS", "true"),
+        ("GITHUB_EVENT_NAME", "workflow_dispatch"),
+        ("GITHUB_REPOSITORY", "example/app"),
+        ("RUNNER_OS", "Linux"),
+    ],
+    tokens: &[("GITHUB_TOKEN", "ghs_"), ("ACTIONS_RUNTIME_TOKEN", ""), ("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "")],
+    folders: &[("RUNNER_TEMP", "_temp"), ("GITHUB_ACTION_PATH", "_actions/cordon")],
+    files: &[
+        ("GITHUB_ENV", "_temp/set_env"),
+        ("GITHUB_PATH", "_temp/add_path"),
+        ("GITHUB_OUTPUT", "_temp/set_output"),
+        ("GITHUB_STATE", "_temp/save_state"),
+        ("GITHUB_STEP_SUMMARY", "_temp/step_summary"),
+        ("GITHUB_EVENT_PATH", "_temp/event.json"),
+    ],
+};
+
+const GITLAB: Runner = Runner {
+    facts: &[("GITLAB_CI", "true"), ("CI_PIPELINE_SOURCE", "web"), ("CI_PROJECT_PATH", "example/app")],
+    tokens: &[("CI_JOB_TOKEN", "glcbt-"), ("CI_REGISTRY_PASSWORD", "glcbt-")],
+    folders: &[("RUNNER_TEMP_PROJECT_DIR", "app.tmp")],
+    files: &[("CI_SERVER_TLS_CA_FILE", "app.tmp/CI_SERVER_TLS_CA_FILE")],
+};
+
+pub fn mimic(platform: Platform, env: &mut Environment, folder: &Path) -> Result<()> {
+    let (runner, other) = match platform {
+        Platform::Github => (GITHUB, "GITLAB_CI"),
+        Platform::Gitlab => (GITLAB, "GITHUB_ACTIONS"),
+    };
+    env.remove(other);
+    env.set("CI", "true");
+    runner.facts.iter().for_each(|(name, value)| env.set(*name, *value));
+    for (name, prefix) in runner.tokens {
+        // A real token stays: a rule may name it, and it is still looked for in what leaves the jail.
+        if env.get(name).is_none() {
+            env.set(*name, format!("{prefix}{}", random_token(36)?));
+        }
+    }
+    for (_, name) in runner.folders {
+        fs::create_dir_all(folder.join(name)).or_boundary("make the mimicked runner's folders")?;
+    }
+    for (_, name) in runner.files {
+        let contents = if name.ends_with(".json") { "{}\n" } else { "" };
+        fs::write(folder.join(name), contents).or_boundary("make the mimicked runner's files")?;
+    }
+    for (variable, name) in runner.folders.iter().chain(runner.files) {
+        env.set(*variable, folder.join(name).to_string_lossy());
+    }
+    Ok(())
+}

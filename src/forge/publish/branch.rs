@@ -1,0 +1,109 @@
+//! Makes and pushes the branch, with no working tree: no file of the patch reaches a disk under its own name.
+
+use std::io::{self, Seek, Write};
+use std::process::Command;
+
+use crate::base::host::{Environment, Git};
+use crate::base::verdict::{Failure, Result, Step, Verdict};
+use crate::forge::Proposal;
+use crate::trust::Mirror;
+
+const IDENTITY: [(&str, &str); 2] = [("NAME", "Cordon"), ("EMAIL", "cordon@noreply.invalid")];
+
+pub struct Branch<'a> {
+    mirror: &'a Mirror,
+    proposal: &'a Proposal,
+    patch: &'a [u8],
+}
+
+/// The tree that the patch makes of a commit.
+pub struct Change {
+    pub parent: String,
+    pub tree: String,
+}
+
+impl<'a> Branch<'a> {
+    pub fn new(mirror: &'a Mirror, proposal: &'a Proposal, patch: &'a [u8]) -> Result<Self> {
+        for name in [&proposal.base, &proposal.branch] {
+            if mirror.run(&["check-ref-format", &full_name(name)]).is_err() {
+                return Err(Failure::invalid(format!("git takes no branch named {name}")));
+            }
+        }
+        Ok(Self { mirror, proposal, patch })
+    }
+
+    /// Builds on the server's branch and not on the checkout, whose commits no gate has judged.
+    pub fn apply_to_base(&self) -> Result<Change> {
+        let base = &self.proposal.base;
+        let parent = self.fetch(base, "--depth=1").or_invalid(format!("fetch the branch {base}"))?;
+        let tree = self.apply(&parent).map_err(|cause| {
+            Failure::new(Verdict::ChangesRefused, format!("changes.patch does not apply to {base}: {cause}"))
+                .with_fix("run the agent again on that branch's newest commit, or name the right branch with --base")
+        })?;
+        Ok(Change { parent, tree })
+    }
+
+    /// Never moves a branch that exists. One that an earlier try pushed is as good as ours.
+    pub fn push(&self, change: &Change, env: &Environment) -> Result<()> {
+        let name = full_name(&self.proposal.branch);
+        let commit = self.commit(change, env).or_invalid("commit the changes")?;
+        tracing::debug!(commit, name, "pushing");
+        let only_if_absent = format!("--force-with-lease={name}:");
+        let Err(refusal) =
+            self.mirror.run(&["push", "--quiet", &only_if_absent, "origin", &format!("{commit}:{name}")])
+        else {
+            return Ok(());
+        };
+        match self.holds_the_patch() {
+            Ok(true) => Ok(()),
+            Ok(false) => {
+                Err(Failure::invalid(format!("the branch {} exists and holds other changes", self.proposal.branch))
+                    .with_fix("delete it, or give another --branch-prefix"))
+            }
+            Err(_) => Err(Failure::invalid(format!("could not push {}: {refusal}", self.proposal.branch))
+                .with_fix("check that the token may push: `contents: write` on GitHub, the Developer role on GitLab")),
+        }
+    }
+
+    fn holds_the_patch(&self) -> io::Result<bool> {
+        let tip = self.fetch(&self.proposal.branch, "--depth=2")?;
+        let tree = self.mirror.run(&["rev-parse", &format!("{tip}^{{tree}}")])?;
+        Ok(self.apply(&format!("{tip}^")).is_ok_and(|expected| expected == tree))
+    }
+
+    fn fetch(&self, branch: &str, depth: &str) -> io::Result<String> {
+        self.mirror.run(&["fetch", "--quiet", "--no-tags", depth, "origin", &full_name(branch)])?;
+        self.mirror.run(&["rev-parse", "--verify", "FETCH_HEAD^{commit}"])
+    }
+
+    fn apply(&self, commit: &str) -> io::Result<String> {
+        self.mirror.run(&["read-tree", commit])?;
+        feed(self.mirror.command().args(["apply", "--cached", "--whitespace=nowarn"]), self.patch)?;
+        self.mirror.run(&["write-tree"])
+    }
+
+    /// The message has none of the agent's words: a forge closes issues and skips CI on what it says.
+    fn commit(&self, change: &Change, env: &Environment) -> io::Result<String> {
+        let mut command = self.mirror.command();
+        for (field, default) in IDENTITY {
+            let author = env.get(&format!("GIT_AUTHOR_{field}")).unwrap_or(default);
+            let committer = format!("GIT_COMMITTER_{field}");
+            command.env(format!("GIT_AUTHOR_{field}"), author).env(&committer, env.get(&committer).unwrap_or(author));
+        }
+        command.args(["commit-tree", "-p", &change.parent, &change.tree]);
+        let commit = feed(&mut command, format!("{}\n", self.proposal.title.trim()).as_bytes())?;
+        Ok(String::from_utf8_lossy(&commit).trim().to_owned())
+    }
+}
+
+fn full_name(branch: &str) -> String {
+    format!("refs/heads/{branch}")
+}
+
+/// Through a file, since a pipe would stall once git's output fills the other one.
+pub fn feed(command: &mut Command, input: &[u8]) -> io::Result<Vec<u8>> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(input)?;
+    file.rewind()?;
+    Git::output(command.stdin(file))
+}

@@ -1,0 +1,3 @@
+//! The model's side: a file per API dialect, and per way to sign in.
+
+pub mod scripted;

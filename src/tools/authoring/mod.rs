@@ -1,0 +1,24 @@
+//! Helps to write a policy: a first one, one from another sandbox's settings, and the lines that a run lacked.
+
+pub mod import;
+pub mod init;
+mod registries;
+pub mod suggest;
+#[cfg(test)]
+mod tests;
+
+use crate::base::text::inert;
+
+/// A YAML comment that foreign text cannot break out of.
+fn comment(indent: usize, text: &str) -> String {
+    let text = inert(text).replace(['\n', '\u{fffe}', '\u{ffff}'], " ");
+    format!("{:indent$}# {text}\n", "")
+}
+
+/// A YAML string, quoted only where it has to be.
+fn scalar(text: &str) -> String {
+    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.contains(['.', '_', '/'])
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._/-".contains(c));
+    if is_plain { text.to_owned() } else { serde_json::Value::from(text).to_string() }
+}

@@ -1,0 +1,122 @@
+//! The files of the repository under inspection. It may be hostile, so nothing outside it is read.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::Unread;
+use crate::base::document::{self, Entry, Kind, Node};
+use crate::base::verdict::{Failure, Result, Step};
+
+pub struct Repository {
+    root: PathBuf,
+    paths: Vec<String>,
+    parsed: RefCell<BTreeMap<String, Option<Rc<Source>>>>,
+    unread: RefCell<BTreeSet<Unread>>,
+}
+
+pub struct Source {
+    pub path: String,
+    pub text: String,
+    /// GitLab's `spec:` document, where there is one.
+    pub header: Node,
+    pub tree: Node,
+}
+
+impl Repository {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let step = format!("read the folder {}", folder.display());
+        let root = folder.read_dir().and_then(|_| folder.canonicalize()).or_invalid(step)?;
+        let mut repository = Self { root, paths: Vec::new(), parsed: RefCell::default(), unread: RefCell::default() };
+        repository.paths = repository.list_yaml();
+        Ok(repository)
+    }
+
+    /// Ignore rules are not consulted: a file that is tracked runs, whatever they say.
+    fn list_yaml(&self) -> Vec<String> {
+        let mut walk = ignore::WalkBuilder::new(&self.root);
+        walk.standard_filters(false).sort_by_file_name(Ord::cmp);
+        walk.filter_entry(|entry| !matches!(entry.file_name().to_str(), Some(".git" | "node_modules" | "target")));
+        let entries = walk.build().filter_map(|entry| entry.map_err(|error| self.skip(error.to_string(), true)).ok());
+        entries
+            .filter_map(|entry| Some(entry.path().strip_prefix(&self.root).ok()?.to_string_lossy().into_owned()))
+            .filter(|path| path.ends_with(".yml") || path.ends_with(".yaml"))
+            .collect()
+    }
+
+    pub fn yaml_paths(&self) -> impl Iterator<Item = &str> {
+        self.paths.iter().map(String::as_str)
+    }
+
+    /// The path from the root, if it names a regular file inside the repository.
+    pub fn resolve(&self, path: &str) -> Option<String> {
+        let real = self.root.join(path.trim_start_matches('/')).canonicalize().ok().filter(|real| real.is_file())?;
+        Some(real.strip_prefix(&self.root).ok()?.to_string_lossy().into_owned())
+    }
+
+    pub fn text(&self, path: &str) -> Result<String> {
+        let absent = || Failure::invalid(format!("{path} is not a file inside the repository"));
+        let inside = self.resolve(path).ok_or_else(absent)?;
+        document::decode(path, &document::read(&self.root.join(inside), document::MAX_BYTES)?)
+    }
+
+    /// A file that cannot be read is recorded, so that it never passes for one without agents.
+    pub fn yaml(&self, path: &str) -> Option<Rc<Source>> {
+        let path = self.resolve(path).unwrap_or_else(|| path.to_owned());
+        let mut parsed = self.parsed.borrow_mut();
+        parsed.entry(path).or_insert_with_key(|path| self.or_record(self.parse(path)).map(Rc::new)).clone()
+    }
+
+    fn parse(&self, path: &str) -> Result<Source> {
+        let text = self.text(path)?;
+        let mut documents = document::parse_yaml(path, &text)?;
+        documents.retain(|document| !document.is_null());
+        documents.iter_mut().for_each(apply_merge_keys);
+        let tree = documents.pop().unwrap_or_default();
+        Ok(Source { path: path.into(), text, header: documents.pop().unwrap_or_default(), tree })
+    }
+
+    pub fn or_record<T>(&self, outcome: Result<T>) -> Option<T> {
+        outcome.map_err(|failure| self.skip(failure.reason, true)).ok()
+    }
+
+    pub fn skip(&self, reason: String, error: bool) {
+        self.unread.borrow_mut().insert(Unread { reason, error });
+    }
+
+    pub fn into_unread(self) -> Vec<Unread> {
+        self.unread.into_inner().into_iter().collect()
+    }
+}
+
+/// Replaces each `<<` with the entries that it brings and the map does not override.
+fn apply_merge_keys(node: &mut Node) {
+    match &mut node.kind {
+        Kind::List(items) => items.iter_mut().for_each(apply_merge_keys),
+        Kind::Map(entries) => {
+            entries.iter_mut().for_each(|entry| apply_merge_keys(&mut entry.value));
+            let merges: Vec<Entry> = entries.extract_if(.., |entry| entry.key == "<<").collect();
+            let mut keys: BTreeSet<String> = entries.iter().map(|entry| entry.key.clone()).collect();
+            let brought = merges.iter().flat_map(|merge| merge.value.items()).flat_map(Node::entries);
+            entries.extend(brought.filter(|entry| keys.insert(entry.key.clone())).cloned());
+        }
+        _ => {}
+    }
+}
+
+impl Source {
+    /// The line of this file that holds line `offset` of a script, which starts at or after line `from`.
+    pub fn line_of(&self, script: &str, offset: usize, from: usize, first_word: &str) -> usize {
+        let wanted = script.lines().nth(offset).unwrap_or_default().trim();
+        let earlier = script.lines().take(offset).filter(|line| line.contains(wanted)).count();
+        let numbered = || (1..).zip(self.text.lines());
+        let onward = || numbered().skip(from.saturating_sub(1));
+        // A folded block matches no whole line, and an alias leads back up the file.
+        let whole = onward().chain(numbered()).filter(|(_, line)| line.contains(wanted)).nth(earlier);
+        let begins_it = |line: &str| !line.is_empty() && wanted.starts_with(line);
+        let folded = || onward().find(|(_, line)| begins_it(line.trim()));
+        let any = || onward().find(|(_, line)| line.contains(first_word));
+        whole.or_else(folded).or_else(any).map_or(from, |(number, _)| number)
+    }
+}

@@ -1,0 +1,6 @@
+//! The commands around a run. No run depends on anything here.
+
+pub mod authoring;
+pub mod doctor;
+pub mod inventory;
+pub mod provision;

@@ -1,0 +1,174 @@
+//! Where AppArmor keeps user namespaces from bubblewrap, tries the remedies from the narrowest up.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Fix, ProvisionOptions, System};
+use crate::base::verdict::{Failure, Result, Step};
+use crate::boundary::jail::{Obstacle, ObstacleKind};
+
+const SYSCTL: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
+const PROFILE: &str = "/etc/apparmor.d/cordon-bwrap";
+/// Ubuntu's own profile for bubblewrap. It lets the jail start, and forbids a sandbox inside it.
+const STOCK_PROFILE: &str = "/etc/apparmor.d/bwrap-userns-restrict";
+const STOCK_PROFILE_DISABLED: &str = "/etc/apparmor.d/disable/bwrap-userns-restrict";
+
+/// Returns whether anything was changed, or under `--plan` might be.
+pub fn let_the_jail_start(system: &System, options: &ProvisionOptions, say: &dyn Fn(&str)) -> Result<bool> {
+    let Err(mut blocked) = system.tools.try_jail(options.agent) else { return Ok(false) };
+    // A masked /proc, say, is none of AppArmor's doing.
+    let may_be_apparmor = is_restricted(system) && blocked.kind != ObstacleKind::MaskedProc;
+    let remedies = if may_be_apparmor { remedies(system, options)? } else { Vec::new() };
+    if options.plan {
+        remedies.iter().for_each(|remedy| say(&format!("If the jail cannot start, would {}", remedy.describe())));
+        let untestable = system.tools.find("bwrap").is_none();
+        return if untestable || !remedies.is_empty() { Ok(true) } else { give_up(system, options, blocked, say) };
+    }
+    for remedy in &remedies {
+        say(&format!("AppArmor restricts user namespaces here. Going to {}", remedy.describe()));
+        if let Err(failure) = remedy.apply(system) {
+            say(&format!("That failed: {failure}"));
+            continue;
+        }
+        match system.tools.try_jail(options.agent) {
+            Ok(()) => return Ok(true),
+            // A jail without nesting is worth keeping: it is all that `builtin_sandbox: off` needs.
+            Err(still) if is_nesting(&still) && !is_nesting(&blocked) => blocked = still,
+            Err(_) => {
+                say("That did not help, so it is undone.");
+                remedy.undo(system)?;
+            }
+        }
+    }
+    give_up(system, options, blocked, say).map(|_| true)
+}
+
+fn give_up(system: &System, options: &ProvisionOptions, blocked: Obstacle, say: &dyn Fn(&str)) -> Result<bool> {
+    if is_nesting(&blocked) {
+        // Whether that matters is the policy's to say, and `cordon run` refuses if it does.
+        say(&format!("Warning: {}", blocked.failure));
+        return Ok(true);
+    }
+    if blocked.kind == ObstacleKind::AppArmor && is_restricted(system) && !may_set_sysctl(system, options) {
+        let fix = "run `cordon provision --allow-sysctl`, which lifts the restriction for every program until reboot";
+        return Err(blocked.failure.with_fix(fix));
+    }
+    Err(blocked.failure)
+}
+
+fn is_nesting(obstacle: &Obstacle) -> bool {
+    obstacle.kind == ObstacleKind::NoNesting
+}
+
+fn is_restricted(system: &System) -> bool {
+    fs::read_to_string(system.path(SYSCTL)).is_ok_and(|value| value.trim() == "1")
+}
+
+/// A GitHub-hosted runner is a virtual machine that is destroyed after one job.
+fn is_throwaway(system: &System) -> bool {
+    system.env.get("GITHUB_ACTIONS") == Some("true") && system.env.get("RUNNER_ENVIRONMENT") == Some("github-hosted")
+}
+
+fn may_set_sysctl(system: &System, options: &ProvisionOptions) -> bool {
+    options.allow_sysctl || is_throwaway(system)
+}
+
+trait Remedy: Fix {
+    fn undo(&self, system: &System) -> Result<()>;
+}
+
+fn remedies(system: &System, options: &ProvisionOptions) -> Result<Vec<Box<dyn Remedy>>> {
+    let mut remedies: Vec<Box<dyn Remedy>> = Vec::new();
+    // Two profiles for one program cancel each other, so ours can only take the place of Ubuntu's.
+    let stock = Some(system.path(STOCK_PROFILE))
+        .filter(|stock| stock.exists() && system.path(STOCK_PROFILE_DISABLED).symlink_metadata().is_err());
+    if stock.is_none() || is_throwaway(system) {
+        let bwrap = system.tools.find("bwrap").map(|found| found.canonicalize()).transpose();
+        let bwrap = bwrap.or_boundary("find bubblewrap")?.unwrap_or_else(|| "/usr/bin/bwrap".into());
+        remedies.push(Box::new(Profile { path: system.path(PROFILE), bwrap, displaces: stock }));
+    }
+    if may_set_sysctl(system, options) {
+        remedies.push(Box::new(Sysctl));
+    }
+    Ok(remedies)
+}
+
+/// Grants user namespaces to the one bubblewrap binary that both the jail and the sandbox inside it run.
+struct Profile {
+    path: PathBuf,
+    bwrap: PathBuf,
+    displaces: Option<PathBuf>,
+}
+
+impl Profile {
+    fn text(&self) -> Result<String> {
+        let bwrap = self.bwrap.to_string_lossy();
+        // AppArmor reads the path as a pattern, which must not match any other program.
+        if !bwrap.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+".contains(c)) {
+            return Err(Failure::boundary(format!("an AppArmor profile cannot safely name the path {bwrap}")));
+        }
+        Ok(format!(
+            "# Written by `cordon provision`: lets bubblewrap, and nothing else, create user namespaces.\n\
+             abi <abi/4.0>,\ninclude <tunables/global>\n\n\
+             profile cordon-bwrap {bwrap} flags=(unconfined) {{\n  userns,\n}}\n"
+        ))
+    }
+
+    fn withdraw(&self, system: &System) -> Result<()> {
+        system.remove(&self.path)?;
+        self.displaces.iter().try_for_each(|stock| parser(system, "--replace", stock))
+    }
+}
+
+fn parser(system: &System, action: &str, profile: &Path) -> Result<()> {
+    let profile = profile.to_string_lossy();
+    let mut args = vec![action, "--skip-cache"];
+    args.extend((!system.is_live()).then_some("--skip-kernel-load"));
+    args.push(&profile);
+    system.as_root(&format!("run apparmor_parser {action} on {profile}"), "apparmor_parser", &args)
+}
+
+impl Fix for Profile {
+    fn describe(&self) -> String {
+        let instead =
+            self.displaces.iter().map(|stock| format!(", in place of {}", stock.display())).collect::<String>();
+        format!(
+            "load {}, an AppArmor profile that grants user namespaces to {} alone{instead}",
+            self.path.display(),
+            self.bwrap.display()
+        )
+    }
+
+    fn apply(&self, system: &System) -> Result<()> {
+        system.write(&self.path, &self.text()?)?;
+        let unloaded = self.displaces.iter().try_for_each(|stock| parser(system, "--remove", stock));
+        let loaded = unloaded.and_then(|()| parser(system, "--replace", &self.path));
+        // A profile that does not load would fail every later reload of AppArmor.
+        loaded.or_else(|failure| self.withdraw(system).and(Err(failure)))
+    }
+}
+
+impl Remedy for Profile {
+    fn undo(&self, system: &System) -> Result<()> {
+        parser(system, "--remove", &self.path)?;
+        self.withdraw(system)
+    }
+}
+
+struct Sysctl;
+
+impl Fix for Sysctl {
+    fn describe(&self) -> String {
+        "set kernel.apparmor_restrict_unprivileged_userns to 0 for the whole machine, until it restarts".into()
+    }
+
+    fn apply(&self, system: &System) -> Result<()> {
+        system.set_sysctl(&system.path(SYSCTL), "0")
+    }
+}
+
+impl Remedy for Sysctl {
+    fn undo(&self, system: &System) -> Result<()> {
+        system.set_sysctl(&system.path(SYSCTL), "1")
+    }
+}

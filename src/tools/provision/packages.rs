@@ -1,0 +1,84 @@
+//! Installs bubblewrap and socat with the host's package manager.
+
+use super::{Fix, Planned, System};
+use crate::base::verdict::{Failure, Result};
+
+struct Manager {
+    program: &'static str,
+    install: &'static [&'static str],
+    /// Tried when installing fails: fresh images often ship without package lists.
+    refresh: Option<&'static [&'static str]>,
+}
+
+const MANAGERS: &[Manager] = &[
+    Manager {
+        program: "apt-get",
+        // A machine that has just booted may still be running its own updates.
+        install: &["install", "-y", "--no-install-recommends", "-o", "DPkg::Lock::Timeout=120"],
+        refresh: Some(&["update"]),
+    },
+    Manager { program: "dnf", install: &["install", "-y"], refresh: None },
+    Manager { program: "apk", install: &["add", "--no-cache"], refresh: None },
+    Manager { program: "pacman", install: &["-S", "--needed", "--noconfirm"], refresh: Some(&["-Sy", "--noconfirm"]) },
+];
+
+#[derive(Clone, Copy)]
+struct Package {
+    name: &'static str,
+    program: &'static str,
+}
+
+const BUBBLEWRAP: Package = Package { name: "bubblewrap", program: "bwrap" };
+const SOCAT: Package = Package { name: "socat", program: "socat" };
+
+struct Install {
+    manager: &'static Manager,
+    packages: Vec<Package>,
+    with_sudo: bool,
+}
+
+pub fn plan(system: &System, agent: bool) -> Result<Planned> {
+    let mut packages = if agent { vec![BUBBLEWRAP, SOCAT] } else { vec![BUBBLEWRAP] };
+    packages.retain(|package| system.tools.find(package.program).is_none());
+    if packages.is_empty() {
+        return Ok(None);
+    }
+    let manager = MANAGERS.iter().find(|manager| system.tools.find(manager.program).is_some()).ok_or_else(|| {
+        let names = names(&packages).join(" and ");
+        Failure::boundary(format!("could not install {names}: none of apt-get, dnf, apk and pacman is on PATH"))
+            .with_fix(format!("install {names} yourself, then run `cordon provision` again"))
+    })?;
+    Ok(Some(Box::new(Install { manager, packages, with_sudo: system.needs_sudo() })))
+}
+
+fn names(packages: &[Package]) -> Vec<&'static str> {
+    packages.iter().map(|package| package.name).collect()
+}
+
+impl Fix for Install {
+    fn describe(&self) -> String {
+        let sudo = if self.with_sudo { "sudo " } else { "" };
+        format!("install {} with {sudo}{}", names(&self.packages).join(" and "), self.manager.program)
+    }
+
+    fn apply(&self, system: &System) -> Result<()> {
+        let step = self.describe();
+        let run = |args: &[&str]| system.as_root(&step, self.manager.program, args);
+        let install = [self.manager.install, &names(&self.packages)].concat();
+        match (run(&install), self.manager.refresh) {
+            (Err(_), Some(refresh)) => {
+                // One broken source fails the refresh and still updates the rest, so the retry decides.
+                let refreshed = run(refresh);
+                run(&install).map_err(|failure| refreshed.err().unwrap_or(failure))?;
+            }
+            (outcome, _) => outcome?,
+        }
+        match self.packages.iter().find(|package| system.tools.find(package.program).is_none()) {
+            Some(Package { name, program }) => {
+                Err(Failure::boundary(format!("{name} was installed, but `{program}` is still not on PATH"))
+                    .with_fix("add the folder that holds it to PATH"))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The user's own programs, started with the user's settings but nothing from the checkout.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::base::host::{Environment, find_program};
+use crate::boundary::jail::{self, Obstacle};
+use crate::trust::MODEL_KEYS;
+
+pub struct Tools {
+    env: Environment,
+    checkout: PathBuf,
+}
+
+impl Tools {
+    pub fn new(env: &Environment) -> Self {
+        let checkout = enclosing_checkout(env).unwrap_or_else(|| "/".into());
+        let mut env = env.clone();
+        // Package managers have no use for the model key.
+        MODEL_KEYS.iter().for_each(|name| env.remove(name));
+        // These programs search `PATH` again, as npm does for `node`.
+        if let Some(path) = env.get("PATH") {
+            let is_ours = |folder: &Path| checkout.parent().is_none() || !folder.starts_with(&checkout);
+            let folders = path.split(':').filter(|folder| folder.starts_with('/') && is_ours(Path::new(folder)));
+            env.set("PATH", folders.collect::<Vec<_>>().join(":"));
+        }
+        Self { env, checkout }
+    }
+
+    pub fn find(&self, name: &str) -> Option<PathBuf> {
+        find_program(name, &self.env, &self.checkout).or_else(|| self.find_in_sbin(name))
+    }
+
+    /// An ordinary user's `PATH` often leaves out the `sbin` folder beside each `bin`.
+    fn find_in_sbin(&self, name: &str) -> Option<PathBuf> {
+        let folders = self.env.get("PATH")?.split(':').filter_map(|folder| folder.strip_suffix("/bin"));
+        let path = folders.map(|prefix| format!("{prefix}/sbin")).collect::<Vec<_>>().join(":");
+        (!path.is_empty()).then(|| find_program(name, &Environment::from_iter([("PATH", path)]), &self.checkout))?
+    }
+
+    pub fn try_jail(&self, nested: bool) -> Result<(), Obstacle> {
+        jail::check(&self.env, nested)
+    }
+
+    pub fn search_path(&self) -> &str {
+        self.env.get("PATH").unwrap_or_default()
+    }
+
+    pub fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(self.env.iter()).env("DEBIAN_FRONTEND", "noninteractive").current_dir("/");
+        command
+    }
+}
+
+/// A home folder that is kept in git is no checkout: toolchains live there.
+pub fn enclosing_checkout(env: &Environment) -> Option<PathBuf> {
+    let (here, home) = (std::env::current_dir().ok()?, env.path("HOME"));
+    let top = here.ancestors().find(|folder| folder.join(".git").exists() && home.as_deref() != Some(folder));
+    top.map(Path::to_owned)
+}

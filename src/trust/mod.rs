@@ -1,0 +1,21 @@
+//! Which commit and actor are believed, and the one list each of secret names, CA variables and protected paths.
+
+mod commit;
+mod files;
+mod mirror;
+mod protected;
+mod reader;
+mod roots;
+mod secrets;
+mod source;
+mod variables;
+
+pub use commit::Anchor;
+pub use files::{TrustedFiles, parse_policy};
+pub use mirror::{Login, Mirror, cancel_fetches};
+pub use protected::PROTECTED;
+pub use reader::root_of;
+pub use roots::{JAIL_CA_VARIABLES, RootsFor, refuse_roots_from};
+pub use secrets::real_secrets;
+pub use source::PolicySource;
+pub use variables::{ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN, MODEL_KEYS};
