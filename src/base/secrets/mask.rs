@@ -23,7 +23,8 @@ impl Mask {
         let mut sorted = [spellings::legible(value), spellings::encoded(value)].concat();
         sorted.sort();
         let sorted = sorted.iter().map(|spelling| Finder::new(spelling).into_owned()).collect();
-        let needles = Needles::new(&[(Found { decoy: false, label: String::new() }, value)]);
+        let needles = Arc::<Needles>::default();
+        needles.add(&Found { decoy: false, label: String::new() }, value);
         Some(Arc::new(Self { sorted, needles }))
     }
 

@@ -4,6 +4,7 @@ mod decoys;
 mod fields;
 mod mask;
 mod names;
+mod redactor;
 mod scanner;
 mod secret;
 mod spellings;
@@ -11,15 +12,14 @@ mod spellings;
 mod tests;
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
-
-use crate::base::verdict::{Result, Step};
+use crate::base::verdict::Result;
 pub use decoys::Decoys;
 pub(crate) use fields::redacted;
 pub use mask::{Mask, Masker};
 pub use names::is_secret_name;
+use redactor::Redactor;
 use scanner::Needles;
 pub use scanner::Scanner;
 pub use secret::{Secret, random_token};
@@ -39,30 +39,32 @@ pub struct Found {
 /// The real secrets and the decoys of one run.
 pub struct Secrets {
     needles: Arc<Needles>,
-    spellings: AhoCorasick,
-    /// Spellings from this index on are pieces of an encoding, and take their whole run with them.
-    first_piece: usize,
+    redactor: RwLock<Redactor>,
 }
 
 impl Secrets {
     pub fn new(real: Vec<(String, Secret)>, decoys: &Decoys) -> Result<Self> {
         let real = real.iter().map(|(label, secret)| (Found { decoy: false, label: label.clone() }, secret.expose()));
         let planted = decoys.values().map(|(label, value)| (Found { decoy: true, label: label.to_owned() }, value));
-        let all: Vec<(Found, &str)> = real
-            .chain(planted)
-            .map(|(found, value)| (found, value.trim()))
-            .filter(|(_, value)| value.len() >= MIN_SECRET_BYTES)
-            .collect();
-        let mut patterns: Vec<String> = all.iter().flat_map(|(_, value)| spellings::legible(value)).collect();
-        let first_piece = patterns.len();
-        patterns.extend(all.iter().flat_map(|(_, value)| spellings::encoded_pieces(value)));
-        // An NFA, because a DFA takes longer to build than a short run lasts.
-        let spellings = AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostLongest)
-            .kind(Some(AhoCorasickKind::ContiguousNFA))
-            .build(patterns)
-            .or_boundary("prepare the redaction of secrets")?;
-        Ok(Self { needles: Needles::new(&all), spellings, first_piece })
+        let secrets = Self { needles: Arc::default(), redactor: RwLock::default() };
+        secrets.extend(real.chain(planted))?;
+        Ok(secrets)
+    }
+
+    /// Adds a secret that was made during the run. Scanners that are already open find it from their next chunk on.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub(crate) fn add(&self, label: impl Into<String>, secret: Secret) -> Result<()> {
+        self.extend([(Found { decoy: false, label: label.into() }, secret.expose())].into_iter())
+    }
+
+    fn extend<'a>(&self, secrets: impl Iterator<Item = (Found, &'a str)>) -> Result<()> {
+        let trimmed = secrets.map(|(found, value)| (found, value.trim()));
+        let added: Vec<(Found, &str)> = trimmed.filter(|(_, value)| value.len() >= MIN_SECRET_BYTES).collect();
+        // The redactor learns first, so that nothing is found that it would still print.
+        let values = added.iter().map(|(_, value)| *value);
+        self.redactor.write().unwrap_or_else(PoisonError::into_inner).extend(values)?;
+        added.iter().for_each(|(found, value)| self.needles.add(found, value));
+        Ok(())
     }
 
     /// Every secret in `bytes`, under any stack of the known encodings, each once.
@@ -84,25 +86,6 @@ impl Secrets {
     }
 
     pub fn redact_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let mut out = Vec::new();
-        let mut done = 0;
-        for hit in self.spellings.find_iter(bytes) {
-            if hit.end() <= done {
-                continue;
-            }
-            let (mut start, mut end) = (hit.start().max(done), hit.end());
-            if hit.pattern().as_usize() >= self.first_piece {
-                start -= bytes[done..start].iter().rev().take_while(|&&byte| scanner::is_base64(byte)).count();
-                end += bytes[end..].iter().take_while(|&&byte| scanner::is_base64(byte)).count();
-            }
-            out.extend_from_slice(&bytes[done..start]);
-            out.extend_from_slice(REDACTED);
-            done = end;
-        }
-        if done == 0 {
-            return Cow::Borrowed(bytes);
-        }
-        out.extend_from_slice(&bytes[done..]);
-        Cow::Owned(out)
+        self.redactor.read().unwrap_or_else(PoisonError::into_inner).replace(bytes)
     }
 }

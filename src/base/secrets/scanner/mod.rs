@@ -8,8 +8,8 @@ mod radix;
 mod unescape;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, PoisonError, RwLock};
 
 use memchr::memmem::Finder;
 
@@ -29,23 +29,34 @@ const MAX_EXPANSION: u64 = 100;
 /// Bounds the scratch space of every layer.
 const SLICE: usize = 32 << 10;
 
+/// What the scanners of one set of secrets share.
+#[derive(Default)]
 pub(super) struct Needles {
-    /// With the secret behind each. There are few, and a vector search for each beats one automaton for all.
-    finders: Vec<(Finder<'static>, Found)>,
-    longest: usize,
+    /// The list only grows, so an index into it stays valid.
+    current: RwLock<Arc<Finders>>,
     /// The layers of all scanners.
     layers: Arc<AtomicUsize>,
 }
 
+#[derive(Clone, Default)]
+struct Finders {
+    /// With the secret behind each. There are few, and a vector search for each beats one automaton for all.
+    all: Vec<(Finder<'static>, Found)>,
+    longest: usize,
+}
+
 impl Needles {
-    pub(super) fn new(secrets: &[(Found, &str)]) -> Arc<Self> {
-        let mut finders = Vec::new();
-        for (found, value) in secrets {
-            let needles = spellings::needles(value);
-            finders.extend(needles.iter().map(|needle| (Finder::new(needle).into_owned(), found.clone())));
+    pub(super) fn add(&self, found: &Found, value: &str) {
+        let mut current = self.current.write().unwrap_or_else(PoisonError::into_inner);
+        let finders = Arc::make_mut(&mut current);
+        for needle in spellings::needles(value) {
+            finders.longest = finders.longest.max(needle.len());
+            finders.all.push((Finder::new(&needle).into_owned(), found.clone()));
         }
-        let longest = finders.iter().map(|(finder, _)| finder.needle().len()).max().unwrap_or(0);
-        Arc::new(Self { finders, longest, layers: Arc::default() })
+    }
+
+    fn finders(&self) -> Arc<Finders> {
+        Arc::clone(&self.current.read().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
@@ -56,13 +67,20 @@ pub struct Scanner {
 
 impl Scanner {
     pub(super) fn new(needles: Arc<Needles>) -> Self {
-        let search =
-            Search { needles, hits: BTreeSet::new(), allowance: FREE_EXPANSION, opaque: None, layers: Arc::default() };
+        let search = Search {
+            finders: needles.finders(),
+            needles,
+            hits: BTreeSet::new(),
+            allowance: FREE_EXPANSION,
+            opaque: None,
+            layers: Arc::default(),
+        };
         Self { root: Layer::new(DEPTH), search }
     }
 
     /// A secret is found by the call that brings its last byte; there is nothing to finish.
     pub fn feed(&mut self, bytes: &[u8]) {
+        self.search.finders = self.search.needles.finders();
         for slice in bytes.chunks(SLICE) {
             self.search.allowance += slice.len() as u64 * MAX_EXPANSION;
             self.root.feed(slice, &mut self.search);
@@ -71,7 +89,7 @@ impl Scanner {
 
     /// The secrets seen so far, each once.
     pub fn found(&self) -> Vec<Found> {
-        let found: BTreeSet<&Found> = self.search.hits.iter().map(|&hit| &self.search.needles.finders[hit].1).collect();
+        let found: BTreeSet<&Found> = self.search.hits.iter().map(|&hit| &self.search.finders.all[hit].1).collect();
         found.into_iter().cloned().collect()
     }
 
@@ -84,6 +102,8 @@ impl Scanner {
 /// What all the layers of one scanner share.
 pub(super) struct Search {
     needles: Arc<Needles>,
+    /// Taken anew for each chunk, so that a secret added meanwhile is found.
+    finders: Arc<Finders>,
     hits: BTreeSet<usize>,
     allowance: u64,
     opaque: Option<&'static str>,
@@ -92,7 +112,7 @@ pub(super) struct Search {
 
 impl Search {
     fn look(&mut self, bytes: &[u8]) {
-        let finders = self.needles.finders.iter().enumerate();
+        let finders = self.finders.all.iter().enumerate();
         self.hits.extend(finders.filter(|(_, (finder, _))| finder.find(bytes).is_some()).map(|(index, _)| index));
     }
 
@@ -194,7 +214,7 @@ impl Layer {
     }
 
     fn look(&mut self, bytes: &[u8], search: &mut Search) {
-        let reach = search.needles.longest;
+        let reach = search.finders.longest;
         self.tail.extend_from_slice(&bytes[..bytes.len().min(reach)]);
         search.look(&self.tail);
         if bytes.len() > reach {
