@@ -7,6 +7,7 @@ use std::path::Path;
 use crate::base::console;
 use crate::base::host::Environment;
 use crate::base::verdict::{Result, Step};
+use crate::policy::Policy;
 use crate::tools::authoring::init::{self, Ci, Origin};
 use crate::tools::provision::enclosing_checkout;
 
@@ -36,7 +37,10 @@ pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
     let platforms = args.ci.map_or_else(|| init::detect_ci(&project), |ci| vec![ci]);
     let workflows = platforms.into_iter().map(|ci| init::workflow(ci, &project, args.action.as_ref()));
     let mut next = Vec::new();
-    for draft in [init::policy(&registries)].into_iter().chain(workflows) {
+    // A second policy beside one under the other name would stop every run.
+    let existing = Policy::DEFAULT_FILES.into_iter().find(|name| project.join(name).symlink_metadata().is_ok());
+    let policy = init::Draft { path: existing.unwrap_or(Policy::DEFAULT_FILE), ..init::policy(&registries) };
+    for draft in [policy].into_iter().chain(workflows) {
         let path = project.join(draft.path);
         match create(&path, &draft.content) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists && path.symlink_metadata().is_ok() => {

@@ -28,7 +28,7 @@ Examples:
 pub struct Arguments {
     #[command(subcommand)]
     action: Action,
-    /// The policy [default: cordon.yml, or the built-in strict policy if that is absent]
+    /// The policy [default: the nearest cordon.yml or cordon.yaml, or else the built-in strict policy]
     #[arg(long, global = true, value_name = "FILE")]
     policy: Option<PathBuf>,
 }

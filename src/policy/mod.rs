@@ -54,6 +54,7 @@ impl Default for Policy {
 
 impl Policy {
     pub const DEFAULT_FILE: &str = "cordon.yml";
+    pub(crate) const DEFAULT_FILES: [&str; 2] = [Self::DEFAULT_FILE, "cordon.yaml"];
 
     /// `file` only names the source in errors. `trust::parse_policy` supplies the names.
     pub(crate) fn parse_with(file: &str, bytes: &[u8], reserved: ReservedNames) -> Result<Self> {
@@ -162,4 +163,15 @@ pub struct Files {
     pub unprotect: Vec<String>,
     /// Ignored outputs to bring back, such as `dist/**`.
     pub keep: Vec<String>,
+    /// The folder of a policy that was found above the working directory, from the repository's top.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub folder: Option<std::path::PathBuf>,
+}
+
+impl Files {
+    /// The folder that patterns count from, besides the repository's top. `start` is the working directory.
+    pub(crate) fn base<'a>(&'a self, start: &'a std::path::Path) -> &'a std::path::Path {
+        self.folder.as_deref().unwrap_or(start)
+    }
 }

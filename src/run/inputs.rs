@@ -46,12 +46,7 @@ impl Inputs {
         policy.agent.model = job.model.clone().or(policy.agent.model);
         policy.limits.timeout =
             session.ci.time_left().map_or(policy.limits.timeout, |left| left.min(policy.limits.timeout));
-        let extra_roots = policy
-            .network
-            .ca_certs
-            .iter()
-            .map(|path| files.require("CA file", path.as_ref()))
-            .collect::<Result<_>>()?;
+        let extra_roots = files.ca_certs(&policy)?;
 
         let real = [real_secrets(env, &policy), stage::checkout_tokens(&session.checkout, env)?].concat();
         let secrets = Arc::new(Secrets::new(real, &session.decoys)?);

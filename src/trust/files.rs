@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::commit::Anchor;
-use super::reader::{MAX_BYTES, Reader, read_from_disk, too_large};
+use super::reader::{MAX_BYTES, Reader, own_checkout, read_from_disk, too_large};
 use super::source::PolicySource;
 use super::variables;
 use crate::base::host::Environment;
@@ -22,6 +22,8 @@ pub struct TrustedFiles {
     /// `None` outside CI.
     ci: Option<(Anchor, Environment)>,
     reader: Reader,
+    /// Set for a policy that was found above `current`. Its own paths count from here.
+    policy_folder: Option<PathBuf>,
     pub source: PolicySource,
     /// Every path that was asked for. The agent may change none of them.
     pub paths: Vec<PathBuf>,
@@ -30,25 +32,66 @@ pub struct TrustedFiles {
 impl TrustedFiles {
     pub fn on_disk(current: &Path) -> Self {
         let (reader, source, paths) = Default::default();
-        Self { current: current.to_owned(), ci: None, reader, source, paths }
+        Self { current: current.to_owned(), ci: None, reader, policy_folder: None, source, paths }
     }
 
     pub fn at_commit(current: &Path, anchor: Anchor, env: &Environment) -> Self {
         Self { ci: Some((anchor, env.clone())), ..Self::on_disk(current) }
     }
 
-    /// The named policy, or else the default file, or else the built-in policy.
+    /// The named policy, or else the nearest default file, or else the built-in policy.
     pub fn policy(&mut self, named: Option<&Path>) -> Result<Policy> {
-        let path = named.unwrap_or(Policy::DEFAULT_FILE.as_ref());
-        // The parser has a lower limit of its own.
-        let Some(text) = self.read_start(path)? else {
-            return if named.is_some() { Err(self.missing("policy", path)) } else { Ok(Policy::default()) };
+        let (path, text) = match named {
+            Some(path) => (path.to_owned(), self.read_start(path)?.ok_or_else(|| self.missing("policy", path))?),
+            None => match self.find_policy()? {
+                Some(found) => found,
+                None => return Ok(Policy::default()),
+            },
         };
         self.source.file = Some(path.to_string_lossy().into());
-        let policy = parse_policy(&path.to_string_lossy(), &text)?;
+        // The parser has a lower size limit of its own.
+        let mut policy = parse_policy(&path.to_string_lossy(), &text)?;
+        policy.files.folder = self.policy_folder.as_ref().and_then(|folder| self.below_top(folder));
         self.source.tunnels =
             policy.network.allow.iter().filter(|rule| rule.tunnel).map(|rule| rule.host.to_string().into()).collect();
         Ok(policy)
+    }
+
+    /// Searches from the working directory up to the repository's top. The path counts from the working directory.
+    fn find_policy(&mut self) -> Result<Option<(PathBuf, Vec<u8>)>> {
+        let (current, top) = (self.current.clone(), self.top());
+        let mut up = PathBuf::new();
+        for folder in current.ancestors().take_while(|folder| folder.starts_with(&top)) {
+            let mut found = Vec::new();
+            for name in Policy::DEFAULT_FILES {
+                found.extend(self.read_start(&folder.join(name))?.map(|text| (up.join(name), text)));
+            }
+            if let [(first, _), (second, _)] = &found[..] {
+                let reason = format!("both {} and {} exist{}", first.display(), second.display(), self.in_commit());
+                return Err(Failure::invalid(reason).with_fix("remove one of them, or name one with --policy"));
+            }
+            if let Some(found) = found.pop() {
+                self.policy_folder = (folder != current).then(|| folder.to_owned());
+                return Ok(Some(found));
+            }
+            up.push("..");
+        }
+        Ok(None)
+    }
+
+    /// The repository's top. Without a repository it is the job's workspace, or else the working directory.
+    fn top(&self) -> PathBuf {
+        own_checkout(&self.current, self.ci.as_ref().map(|(anchor, _)| anchor))
+    }
+
+    fn below_top(&self, path: &Path) -> Option<PathBuf> {
+        path.strip_prefix(self.top()).ok().map(Path::to_owned)
+    }
+
+    /// The contents of each file in `network.ca_certs` of the policy that [`Self::policy`] gave.
+    pub fn ca_certs(&mut self, policy: &Policy) -> Result<Vec<Vec<u8>>> {
+        let folder = self.policy_folder.clone().unwrap_or_default();
+        policy.network.ca_certs.iter().map(|path| self.require("CA file", &folder.join(path))).collect()
     }
 
     pub fn read(&mut self, path: &Path) -> Result<Option<Vec<u8>>> {
@@ -72,7 +115,10 @@ impl TrustedFiles {
     }
 
     fn missing(&self, what: &str, path: &Path) -> Failure {
-        let commit = self.source.commit.as_ref().map(|commit| format!(" in the trusted commit {}", commit.raw()));
-        Failure::invalid(format!("the {what} {} does not exist{}", path.display(), commit.unwrap_or_default()))
+        Failure::invalid(format!("the {what} {} does not exist{}", path.display(), self.in_commit()))
+    }
+
+    fn in_commit(&self) -> String {
+        self.source.commit.as_ref().map(|commit| format!(" in the trusted commit {}", commit.raw())).unwrap_or_default()
     }
 }

@@ -41,7 +41,7 @@ pub fn review(
     scratch: &Path,
 ) -> Result<Review> {
     let sides = Sides::open(stage)?;
-    let mut difference = compare::compare(stage, &sides, &PathSet::new(&files.keep, &stage.start))?;
+    let mut difference = compare::compare(stage, &sides, &PathSet::new(&files.keep, files.base(&stage.start)))?;
     tracing::debug!(changes = difference.changes.len(), dropped = difference.ignored_dropped, "compared the stage");
     let mut inspector = Inspector { stage, sides: &sides, secrets, sightings: Vec::new(), refused: Vec::new() };
     let mut patch = Patch::default();
@@ -59,7 +59,7 @@ fn judge(stage: &Stage, files: &Files, also_protected: &[PathBuf], changes: &[Ch
     let named = also_protected.iter().map(|path| stage.root().join(&stage.start).join(path));
     let spellings = named.flat_map(|path| [resolve(&path), path]);
     let inside = spellings.filter_map(|path| Some(path.strip_prefix(stage.root()).ok()?.to_owned()));
-    let rules = Rules::new(files, &stage.start, inside.chain(stage.run_by_git.iter().cloned()).collect());
+    let rules = Rules::new(files, files.base(&stage.start), inside.chain(stage.run_by_git.iter().cloned()).collect());
 
     let edits: Vec<_> = changes.iter().map(|change| (change.path.clone(), change.outcome())).collect();
     let mut refusals = rules.judge(&stage.baseline, &edits);

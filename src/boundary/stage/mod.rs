@@ -86,8 +86,10 @@ impl Stage {
         let root = root_of(options.checkout, options.env)?;
         let start = options.checkout.strip_prefix(&root).or_boundary("find the workspace's root")?.to_owned();
         let git = Git::find(options.env, &root)?;
-        let withheld =
-            Withheld { hide: PathSet::new(&options.files.hide, &start), report: report_folder(options, &root)? };
+        let withheld = Withheld {
+            hide: PathSet::new(&options.files.hide, options.files.base(&start)),
+            report: report_folder(options, &root)?,
+        };
         let writer = Writer { owner: options.owner, stopped: options.stopped };
         let copy = options.into.join("workspace");
         writer.folder(&copy).or_boundary("make the stage's folder")?;
@@ -97,7 +99,7 @@ impl Stage {
             checkout,
             copy: &Tree::open(&copy).or_boundary("open the stage")?,
             withheld: &withheld,
-            keep: &PathSet::new(&options.files.keep, &start),
+            keep: &PathSet::new(&options.files.keep, options.files.base(&start)),
             writer,
             overlay: overlay_for(options, &root, &copy)?,
             can_overlay: options.can_overlay,

@@ -54,7 +54,8 @@ pub fn assess(repository: &Repository, found: Found) -> Site {
 
 /// `None` when the policy is broken, or is chosen only when the job runs.
 fn read_policy(repository: &Repository, named: Option<&str>) -> Option<Policy> {
-    let path = named.unwrap_or(Policy::DEFAULT_FILE);
+    let default = || Policy::DEFAULT_FILES.into_iter().find(|name| repository.resolve(name).is_some());
+    let path = named.or_else(default).unwrap_or(Policy::DEFAULT_FILE);
     match repository.resolve(path) {
         Some(path) => {
             repository.or_record(repository.text(&path).and_then(|text| parse_policy(&path, text.as_bytes())))

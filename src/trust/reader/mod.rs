@@ -82,11 +82,19 @@ pub fn root_of(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|folder| folder.join(".git").symlink_metadata().is_ok())
 }
 
+/// The top of the checkout that Cordon works in. A checkout without `.git` is known by the job's workspace.
+pub fn own_checkout(current: &Path, anchor: Option<&Anchor>) -> PathBuf {
+    let around = anchor.and_then(workspace).filter(|workspace| current.starts_with(workspace));
+    root_of(current).or(around.as_deref()).unwrap_or(current).to_owned()
+}
+
+fn workspace(anchor: &Anchor) -> Option<PathBuf> {
+    anchor.workspace.as_ref()?.canonicalize().ok()
+}
+
 /// The folders that a pull request may have written, innermost first.
 fn checkouts(current: &Path, anchor: &Anchor) -> Vec<PathBuf> {
-    let workspace = anchor.workspace.as_ref().and_then(|folder| folder.canonicalize().ok());
-    let around = workspace.as_deref().filter(|workspace| current.starts_with(workspace));
-    let own = root_of(current).or(around).unwrap_or(current).to_owned();
+    let (own, workspace) = (own_checkout(current, Some(anchor)), workspace(anchor));
     let outer = workspace.filter(|workspace| root_of(workspace) == Some(workspace) && !workspace.starts_with(&own));
     std::iter::once(own).chain(outer).collect()
 }
