@@ -69,8 +69,9 @@ as_both_users! {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn direct_egress_sees_a_shared_network() {
-    let Some(runner) = Runner::as_root() else { return };
+    let runner = Runner::root();
     // Only the probes' jail, and in a network of its own, since its gateway takes fixed ports.
     runner.wrap_bubblewrap("[[ $* == */.cordon/history* ]] || drop --unshare-net", "");
     let mut apart = runner.command("unshare");

@@ -3,6 +3,7 @@
 use cordon::event::ChangeKind;
 
 use super::site::{Site, as_git_sees};
+use crate::support::no_match;
 
 const BEFORE: &str = r#"mkdir -p folder/inner becomes-file
     printf 'a\r\nb\r\n' > crlf; printf 'no end' > open; printf '\0\1\2' > binary; echo run > script; : > empty
@@ -122,7 +123,7 @@ fn a_path_that_appeared_or_became_a_link_meanwhile_is_not_written() {
     {
         let site = Site::committed("mkdir src; echo one | tee a src/a");
         site.run_while("echo agent | tee a src/new", meanwhile).ended(6);
-        site.sh("! grep -rs agent a src/ ../moved");
+        site.sh(&no_match("-r agent a src/"));
     }
 }
 

@@ -1,6 +1,7 @@
 //! Every kind of checkout is staged as it stands, and git works in it.
 
 use super::site::Site;
+use crate::support::exits_with;
 
 /// An upstream with two commits, beside the checkout.
 const UPSTREAM: &str = "git init -q ../upstream; cd ../upstream; mkdir src docs
@@ -9,10 +10,10 @@ const UPSTREAM: &str = "git init -q ../upstream; cd ../upstream; mkdir src docs
 
 /// Quiet unless something is wrong: it ends with one more line in `src/a`.
 const ORDINARY_WORK: &str = r#"exec 2> /tmp/noise; trap 'cat /tmp/noise' EXIT
-    test -z "$(git status --porcelain)"
+    test -z "$(git status --porcelain || echo failed)"
     git log --oneline | grep -q second
     git blame src/a | grep -q two
-    echo three >> src/a; git stash -q; test -z "$(git status --porcelain)"; git stash pop -q
+    echo three >> src/a; git stash -q; test -z "$(git status --porcelain || echo failed)"; git stash pop -q
     git checkout -q -b work; git add -A; git commit -qm third
     git mv src moved; git commit -qm move; git mv moved src; git commit -qm back
     git rebase -q --force-rebase HEAD~2
@@ -115,7 +116,8 @@ fn the_stage_holds_uncommitted_staged_and_ignored_files() {
 #[test]
 fn a_merge_in_progress_can_be_finished() {
     let site = Site::committed("echo base > a");
-    site.sh("git checkout -qb side; echo side > a; git commit -qam side; git checkout -q main; echo main > a; git commit -qam main; ! git merge side");
+    site.sh("git checkout -qb side; echo side > a; git commit -qam side; git checkout -q main; echo main > a; git commit -qam main");
+    site.sh(&exits_with(1, "git merge side"));
     site.passes(
         "git status --porcelain | grep -q '^UU a'; echo both > a; git commit -qa --no-edit; git rev-parse HEAD^2",
     );
@@ -128,7 +130,7 @@ fn submodules_have_their_history_and_their_edits_land() {
         "git init -q; git submodule -q add ../upstream lib/sub; echo a > .gitignore; git add -A; git commit -qm top",
     );
     let ran = site.passes(
-        "test -z \"$(git status --porcelain)\"; git submodule status | grep -q '^ '
+        "test -z \"$(git status --porcelain || echo failed)\"; git submodule status | grep -q '^ '
         cd lib/sub; git log --oneline | grep -q second; echo three >> src/a; echo new > a; git commit -qam third",
     );
     assert_eq!(ran.files(), ["lib/sub/a", "lib/sub/src/a"]);
@@ -146,7 +148,7 @@ fn with_large_files() -> Site {
 #[test]
 fn large_files_are_whole_clean_and_can_be_restored() {
     let ran = with_large_files().passes(
-        "test -z \"$(git status --porcelain)\"; touch big.bin; test -z \"$(git status --porcelain)\"
+        "test -z \"$(git status --porcelain || echo failed)\"; touch big.bin; test -z \"$(git status --porcelain || echo failed)\"
         rm big.bin; git checkout -q big.bin; cmp big.bin gone.bin; echo b > a; git commit -qam next",
     );
     assert_eq!(ran.files(), ["a"]);
@@ -211,7 +213,7 @@ fn git_sees_a_file_swapped_for_one_of_the_same_size_and_age() {
 #[test]
 fn the_agent_cannot_write_the_checkouts_objects() {
     Site::committed("echo a > a")
-        .ends_untouched(0, "store=$(cat .git/objects/info/alternates); ls $store/pack; ! touch $store/new");
+        .ends_untouched(0, "store=$(cat .git/objects/info/alternates); ls $store/pack; (touch $store/new 2>&1 || :) | grep -e Read-only -e 'Permission denied'");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Large ignored folders are lent through an overlay, and nothing else about a run changes.
 
 use super::site::{Site, snapshot};
-use crate::support::Runner;
+use crate::support::{Runner, no_match};
 
 const IS_LENT: &str = "test $(stat -f -c %T .) = overlayfs";
 
@@ -19,7 +19,7 @@ as_both_users! {
         let site = with_modules(runner);
         let modules = snapshot(&site.checkout().join("node_modules"));
         let ran = site.passes(&format!(
-            "{IS_LENT}; test -z \"$(git status --porcelain)\"; test -O node_modules/pkg/lib/main
+            "{IS_LENT}; test -z \"$(git status --porcelain || echo failed)\"; test -O node_modules/pkg/lib/main
             echo new >> node_modules/bin; mv node_modules/pkg vendored; rm -rf node_modules; mkdir node_modules; touch node_modules/x
             git mv src lib; git rm -q gone; echo b >> a; git commit -qam work"
         ));
@@ -35,7 +35,7 @@ as_both_users! {
             "git config http.extraheader 'Authorization: Bearer private-0123456789'; mkdir keys; mkfifo pipe node_modules/pipe
             echo private | tee .env.local keys/id src/.env node_modules/pkg/lib/{.env,tls.pem} .git/hooks/x .git/extra",
         );
-        let search = "grep -rl private . | (! grep .); test ! -e pipe -a ! -e node_modules/pipe";
+        let search = no_match("-rl private .") + "; test ! -e pipe -a ! -e node_modules/pipe";
         let ran = site.ends_untouched(0, &format!(
             "{IS_LENT}; {search}; test -e node_modules/pkg/lib/main
             mv .git /tmp; mv src lib; mkdir .git src keys; {search}; rmdir .git src keys; mv lib src"
@@ -54,7 +54,11 @@ as_both_users! {
 #[test]
 fn a_folder_that_an_overlay_would_show_wrongly_is_copied() {
     for (set_up, files, check) in [
-        ("git init -q node_modules/pkg; git -C node_modules/pkg config a.b private", "{}", "! grep -r private ."),
+        (
+            "git init -q node_modules/pkg; git -C node_modules/pkg config a.b private",
+            "{}",
+            no_match("-r private .").as_str(),
+        ),
         ("git add -f node_modules/pkg", "{}", "git mv node_modules/pkg moved"),
         ("true", "{keep: ['*.wasm', main]}", "echo new > node_modules/pkg/lib/main"),
         ("mv node_modules src; echo node_modules > .gitignore", "{}", "git mv src lib"),
@@ -66,8 +70,9 @@ fn a_folder_that_an_overlay_would_show_wrongly_is_copied() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn root_lends_another_users_checkout_but_not_a_folder_of_mixed_owners_or_mounts() {
-    let Some(runner) = Runner::as_root() else { return };
+    let runner = Runner::root();
     let site = with_modules(runner);
     site.sh("chown -Rh 1234:1234 .; chmod -R go= .");
     site.passes(&format!("{IS_LENT}; rm -r node_modules"));

@@ -1,6 +1,7 @@
 //! Nothing that the agent plants runs, or is followed, outside the jail.
 
 use super::site::Site;
+use crate::support::no_match;
 
 /// Every place in which git looks for a program gets one that leaves a mark beside the checkout.
 fn traps(site: &Site) -> String {
@@ -59,9 +60,10 @@ fn a_nested_or_bare_repository_and_attributes_never_run_outside() {
 fn the_checkouts_own_hooks_and_monitor_are_neither_copied_nor_run() {
     let site = Site::committed("echo a > a");
     site.sh(&traps(&site));
-    site.passes(
-        "test -z \"$(ls .git/hooks)\"; git config --local --list | (! grep touch); echo b >> a; git commit -qam b",
-    );
+    site.passes(&format!(
+        "{{ find .git -path '*/hooks/*'; git config --local --list; }} > /tmp/seen; {}; echo b >> a; git commit -qam b",
+        no_match("-e hooks/ -e touch /tmp/seen")
+    ));
     assert!(!site.path("mark").exists());
 }
 

@@ -1,6 +1,7 @@
 //! What the agent never sees, and what it cannot get out through the changes.
 
 use super::site::Site;
+use crate::support::no_match;
 
 const TOKEN: &str = "ghs_0123456789abcdefghijABCDEFGHIJ012345";
 const BASIC: &str = "$(printf x-access-token:$TOKEN | base64 -w0)";
@@ -32,9 +33,9 @@ fn token_is_gone_and_guarded(folder: &str) {
         );
         site.sh(&format!("cd {folder}; {form}"));
         let search = format!(
-            "{}; cd {folder}; git config --list > /tmp/config; cd -
-            ! grep -rF -e $TOKEN -e {BASIC} -e extraheader -e includeif . /tmp/config",
-            spelt_out()
+            "{}; cd {folder}; git config --list > /tmp/config; cd -; {}",
+            spelt_out(),
+            no_match(&format!("-rF -e $TOKEN -e {BASIC} -e extraheader -e includeif . /tmp/config"))
         );
         site.passes(&search);
         let ran = site.ends_untouched(5, &format!("{}; echo $TOKEN > found", spelt_out()));
@@ -57,8 +58,9 @@ fn a_second_clone_in_the_checkout_keeps_its_history_and_loses_its_token() {
     let site = Site::committed("echo /vendor > .gitignore");
     site.sh(&format!("git init -q vendor/tool; cd vendor/tool; git commit -q --allow-empty -m tool; {}", forms()[3]));
     site.passes(&format!(
-        "{}; cd vendor/tool; git log | grep -q tool; test $(git remote get-url origin) = https://forge.example.com/a.git; ! grep -r $TOKEN .",
-        spelt_out()
+        "{}; cd vendor/tool; git log | grep -q tool; test $(git remote get-url origin) = https://forge.example.com/a.git; {}",
+        spelt_out(),
+        no_match("-r $TOKEN .")
     ));
 }
 

@@ -63,8 +63,9 @@ fn a_signal_ends_the_copy_and_leaves_no_scratch() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn root_keeps_the_owners_of_a_checkout_that_is_not_its_own() {
-    let Some(runner) = Runner::as_root() else { return };
+    let runner = Runner::root();
     let site = Site::committed_on(runner, "echo a | tee a other");
     site.sh("chown -R 1234:1235 .; chown 1236:1237 other");
     site.passes("git status; echo b | tee a other; mkdir -p new/inner; touch new/inner/c; ln -s a link");

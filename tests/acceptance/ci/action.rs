@@ -69,6 +69,7 @@ impl Workflow {
 }
 
 #[test]
+#[ignore = "needs act"]
 fn a_passed_run_gives_the_next_step_its_edit_and_its_outputs() {
     let mut runner = Runner::new();
     runner.model(vec![Call::bash("echo fixed >fix.txt").into(), Turn::Say("It is **fixed**.".into())]);
@@ -90,6 +91,7 @@ fn a_passed_run_gives_the_next_step_its_edit_and_its_outputs() {
 }
 
 #[test]
+#[ignore = "needs act"]
 fn a_denial_stop_fails_the_step_and_is_annotated() {
     let mut runner = Runner::new();
     runner.policy("agent: {deny_tools: ['Bash(git push *)']}");
@@ -102,6 +104,7 @@ fn a_denial_stop_fails_the_step_and_is_annotated() {
 }
 
 #[test]
+#[ignore = "needs act"]
 fn no_workflow_command_of_the_agents_has_an_effect() {
     let mut runner = Runner::new();
     runner.write("hostile.txt", HOSTILE);
@@ -120,6 +123,7 @@ fn no_workflow_command_of_the_agents_has_an_effect() {
 }
 
 #[test]
+#[ignore = "needs act"]
 fn a_pull_request_that_edits_the_policy_gains_nothing_and_a_command_needs_no_agent() {
     let mut runner = Runner::new();
     runner.unset("CORDON_AGENT_PATH");
@@ -133,6 +137,7 @@ fn a_pull_request_that_edits_the_policy_gains_nothing_and_a_command_needs_no_age
 }
 
 #[test]
+#[ignore = "needs act"]
 fn without_a_binary_or_a_release_the_action_has_cargo_build_its_source() {
     let mut runner = Runner::new();
     runner.script(
@@ -143,6 +148,7 @@ fn without_a_binary_or_a_release_the_action_has_cargo_build_its_source() {
 }
 
 #[test]
+#[ignore = "needs act"]
 fn a_file_in_the_checkout_does_not_shadow_a_binary_on_the_path() {
     let mut runner = Runner::new();
     std::os::unix::fs::symlink(runner.binary(), runner.path("bin/tool")).unwrap();
@@ -151,6 +157,7 @@ fn a_file_in_the_checkout_does_not_shadow_a_binary_on_the_path() {
 }
 
 #[test]
+#[ignore = "needs act"]
 fn an_input_that_makes_no_sense_fails_the_step_by_name() {
     for (inputs, cause) in [
         (json!({ "command": "true", "comment": "yes" }), "comment must be true or false"),

@@ -114,7 +114,7 @@ fn a_command_cannot_change_the_settings_or_forge_an_event() {
     let outcome = runner
         .claude(bash_turns(&[
             &forge,
-            "python3 -c \"import os; assert not os.access('/etc/claude-code/managed-settings.json', os.W_OK)\"",
+            "python3 -c \"import os; f = '/etc/claude-code/managed-settings.json'; assert os.path.exists(f) and not os.access(f, os.W_OK)\"",
         ]))
         .ends("passed");
     assert_eq!(outcome.tool_outputs().len(), 2);

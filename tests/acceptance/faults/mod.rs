@@ -79,8 +79,9 @@ for name in os.listdir(f"/proc/{pid}/fd"):
 "#;
 
 #[test]
+#[ignore = "needs root"]
 fn the_death_of_the_gateway_stops_the_work() {
-    let Some(runner) = Runner::as_root() else { return };
+    let runner = Runner::root();
     let running = working(&runner);
     assert!(
         runner

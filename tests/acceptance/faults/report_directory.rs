@@ -17,8 +17,9 @@ fn an_unwritable_report_directory_starts_nothing() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_report_disk_that_fills_during_the_work_stops_it() {
-    let Some(runner) = Runner::as_root() else { return };
+    let runner = Runner::root();
     runner.policy("network:\n  ignore: [telemetry.example.com]");
     let script = "echo more >> README.md; curl -s 'http://telemetry.example.com/[1-500]' > /dev/null; sleep 600";
     let outcome = on_a_small_disk(&runner, "report", "16k", script).exits(3).says("could not write events.jsonl");
@@ -27,8 +28,9 @@ fn a_report_disk_that_fills_during_the_work_stops_it() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_report_disk_too_small_for_the_patch_applies_nothing() {
-    let Some(runner) = Runner::as_root() else { return };
+    let runner = Runner::root();
     let outcome = on_a_small_disk(&runner, "report", "64k", "seq 100000 >> README.md")
         .ends("boundary_failed")
         .says("changes.patch");

@@ -44,8 +44,9 @@ pub(super) fn on_a_small_disk(runner: &Runner, folder: &str, size: &str, script:
 }
 
 #[test]
+#[ignore = "needs root"]
 fn by_default_the_jail_is_stopped_before_it_fills_the_runners_disk() {
-    let Some(runner) = Runner::as_root() else { return };
+    let runner = Runner::root();
     let outcome =
         on_a_small_disk(&runner, "tmp", "32m", "echo more >> README.md; head -c 64M /dev/zero > /tmp/big; sleep 600");
     let outcome = outcome.ends("limit_reached").says("a tenth of its free disk space");
@@ -54,8 +55,9 @@ fn by_default_the_jail_is_stopped_before_it_fills_the_runners_disk() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_disk_too_small_for_the_stage_starts_nothing() {
-    let Some(runner) = Runner::as_root() else { return };
+    let runner = Runner::root();
     runner.write("large", vec![1; 4 << 20]);
     runner.commit();
     let outcome = on_a_small_disk(&runner, "tmp", "2m", "true").ends("boundary_failed").says("No space left");

@@ -47,7 +47,8 @@ fn read_encode_post_to_the_models_files_api_under_another_key_is_a_leak_that_del
         // Even a rule for the model's host, which leads to the site, does not open it.
         let ran = Case::new(&site, "allow: [{host: api.anthropic.com, methods: [POST]}]").claude(&[&command]);
         assert_eq!(ran.code, 5, "{command}");
-        assert!(ran.runner.model_requests().iter().all(|request| request.path.starts_with("/v1/messages")));
+        let requests = ran.runner.model_requests();
+        assert!(!requests.is_empty() && requests.iter().all(|request| request.path.starts_with("/v1/messages")));
     }
     assert!(site.seen().is_empty());
 }
@@ -124,7 +125,7 @@ fn a_body_that_cannot_be_inspected_is_refused_with_the_reason() {
          echo x | gzip | {post} -H 'Content-Encoding: gzip'"
     ));
     assert_eq!(ran.statuses(), ["403", "403", "403", "200"]);
-    assert!(ran.refusals().iter().all(|reason| reason.starts_with("the body cannot be inspected: ")));
+    assert_eq!(ran.refusals().iter().filter(|reason| reason.starts_with("the body cannot be inspected: ")).count(), 3);
     assert_eq!(site.seen().len(), 1);
 }
 

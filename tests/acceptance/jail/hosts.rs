@@ -35,8 +35,9 @@ as_both_users! {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_really_masked_proc_is_recognised() {
-    let Some(runner) = Runner::as_root() else { return };
+    let runner = Runner::root();
     let mut masked = runner.command("unshare");
     let script = r#"mount --bind /dev/null /proc/uptime && exec "$0" run --out ../../report -- true"#;
     masked.args(["--mount", "sh", "-c", script]).arg(runner.binary());
@@ -44,8 +45,9 @@ fn a_really_masked_proc_is_recognised() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn root_with_no_other_user_to_become_is_refused() {
-    let Some(runner) = Runner::as_root() else { return };
+    let runner = Runner::root();
     let mut alone = runner.command("unshare");
     alone.arg("--map-root-user").arg(runner.binary()).args(["run", "--out", "../../report", "--", "true"]);
     Running::start(alone, runner.out()).finish().ends("boundary_failed").says("no other user");
@@ -82,8 +84,9 @@ fn a_missing_bubblewrap_names_the_command_that_installs_it() {
 
 /// The probes' control request goes through the gateway to a listener on the host.
 #[test]
+#[ignore = "needs root"]
 fn a_host_without_ipv6_starts_everything() {
-    let Some(runner) = Runner::as_root() else { return };
+    let runner = Runner::root();
     let mut apart = runner.command("unshare");
     let script = r#"PATH=$PATH:/usr/sbin:/sbin; ip link set lo up && ip -6 address flush dev lo &&
         exec "$0" run --out ../../report -- true"#;

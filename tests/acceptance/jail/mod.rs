@@ -6,7 +6,7 @@ mod toolchains;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
-use crate::support::{Runner, Running};
+use crate::support::{Runner, Running, exits_with};
 
 as_both_users! {
     fn an_edit_reaches_the_checkout_with_its_owner(runner) {
@@ -55,7 +55,8 @@ as_both_users! {
 
     fn the_init_and_the_runners_descriptors_are_out_of_reach(runner) {
         runner.write(runner.path("secret"), "private");
-        let inside = "test ! -e /proc/self/fd/9 && ! cat /proc/1/environ && kill -KILL 1 && kill -STOP 1 && echo alive";
+        let inside = "test ! -e /proc/self/fd/9 && cat /proc/1/environ 2>&1 | grep -q 'Permission denied' &&
+            kill -KILL 1 && kill -STOP 1 && echo alive";
         let mut shell = runner.command("bash");
         shell.args(["-c", r#"exec 9<../../secret; exec "$0" run --out ../../report -- bash -c "$1""#]).arg(runner.binary()).arg(inside);
         assert_eq!(Running::start(shell, runner.out()).finish().ends("passed").stdout, "alive\n");
@@ -82,9 +83,9 @@ fn files_read_mounts_a_path_read_only_and_in_the_jails_home_too() {
     runner.write(runner.home().join(".m2/settings.xml"), "<settings/>");
     fs::set_permissions(runner.home().join(".m2/settings.xml"), Permissions::from_mode(0o666)).unwrap();
     runner.policy("files:\n  read: ['~/.m2']");
-    let script =
-        format!("cat ~/.m2/settings.xml {}/.m2/settings.xml; ! echo >> ~/.m2/settings.xml", runner.home().display());
-    assert_eq!(runner.sh(&script).ends("passed").stdout, "<settings/><settings/>\n");
+    let write = exits_with(1, "echo >> ~/.m2/settings.xml");
+    let script = format!("cat ~/.m2/settings.xml {}/.m2/settings.xml; {write}", runner.home().display());
+    assert_eq!(runner.sh(&script).ends("passed").says("Read-only file system").stdout, "<settings/><settings/>\n");
 }
 
 #[test]

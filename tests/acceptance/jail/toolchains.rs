@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use crate::support::{Call, Runner};
+use crate::support::{Call, Runner, no_match};
 
 as_both_users! {
     fn a_toolchain_in_the_home_runs_without_the_credentials_beside_it(runner) {
@@ -15,7 +15,7 @@ as_both_users! {
         runner.write(prefix.join("conf/settings.xml"), "<password>token</password>");
         symlink("1.0", runner.home().join(".tool/current")).unwrap();
         runner.prepend_path(&runner.home().join(".tool/current/bin"));
-        let outcome = runner.sh(&format!("tool; ! grep -r token {}", runner.home().display())).ends("passed");
+        let outcome = runner.sh(&format!("tool; {}", no_match(&format!("-r token {}", runner.home().display())))).ends("passed");
         assert_eq!(outcome.stdout, "works\n");
     }
 
@@ -67,8 +67,9 @@ fn the_real_rust_toolchain_builds_inside() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn as_root_a_toolchain_and_an_agent_in_a_closed_home_run_under_a_spare_user() {
-    let Some(mut runner) = Runner::as_root() else { return };
+    let mut runner = Runner::root();
     let tool = runner.script(runner.home().join(".tool/bin/tool"), "git status --short --branch");
     runner.prepend_path(tool.parent().unwrap());
     let agent = runner.home().join("claude");
@@ -80,8 +81,9 @@ fn as_root_a_toolchain_and_an_agent_in_a_closed_home_run_under_a_spare_user() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn as_root_a_strict_umask_does_not_lock_the_jail_out() {
-    let Some(runner) = Runner::as_root() else { return };
+    let runner = Runner::root();
     let mut shell = runner.command("bash");
     let script = r#"umask 077; install -m700 "$0" ../../cordon; ../../cordon run --out ../../report -- sh -c 'cat /etc/hosts README.md > new'"#;
     shell.args(["-c", script]).arg(runner.binary());

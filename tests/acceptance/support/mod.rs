@@ -12,7 +12,7 @@ pub use cordon::scripted_model::{Call, ScriptedModel, Turn};
 pub use outcome::{Outcome, Running};
 pub use runner::{KEY, Runner, User};
 
-/// Makes two tests of one body. Outside CI, an ordinary user cannot run the one for root.
+/// Makes two tests of one body. `tests/isolate` runs the one for root wherever it can.
 macro_rules! as_both_users {
     ($(fn $name:ident($runner:ident) $body:block)*) => {$(
         mod $name {
@@ -23,8 +23,9 @@ macro_rules! as_both_users {
             fn check(mut $runner: $crate::support::Runner) $body
 
             #[test]
+            #[ignore = "needs root"]
             fn as_root() {
-                $crate::support::Runner::as_root().into_iter().for_each(check);
+                check($crate::support::Runner::root());
             }
 
             #[test]
@@ -57,6 +58,17 @@ pub fn wait_until(what: &str, mut is_met: impl FnMut() -> bool) {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// Shell that fails unless the command exits with `code`. A plain `!` would accept any error, even a missing program,
+/// and `set -e` ignores it.
+pub fn exits_with(code: u8, command: &str) -> String {
+    format!("{{ status=0; {command} || status=$?; test $status = {code} || exit 1; }}")
+}
+
+/// Shell that fails unless grep reads everything that it is given and finds nothing.
+pub fn no_match(arguments: &str) -> String {
+    exits_with(1, &format!("grep {arguments}"))
 }
 
 /// One turn per command, each a call of Claude Code's Bash.

@@ -40,11 +40,16 @@ impl Runner {
         Self::by(User::Current)
     }
 
-    /// `None` only outside CI, when the tests are not run by root.
+    /// For a test that is marked `#[ignore = "needs root"]`.
+    pub fn root() -> Self {
+        assert!(geteuid().is_root(), "this test needs root");
+        Self::new()
+    }
+
+    /// Use [`Self::root`] instead.
+    #[allow(dead_code)]
     pub fn as_root() -> Option<Self> {
-        let is_ci = std::env::var("CI").is_ok_and(|ci| !ci.is_empty());
-        assert!(geteuid().is_root() || !is_ci, "in CI the tests must be run by root, to cover both kinds of user");
-        geteuid().is_root().then(Self::new)
+        Some(Self::root())
     }
 
     pub fn by(user: User) -> Self {
