@@ -25,10 +25,29 @@ pub enum Event {
         host: Untrusted,
         cause: Untrusted,
     },
+    /// The model's API began to answer a request that the gateway sent on.
+    ModelAnswered {
+        status: u16,
+    },
+    /// The agent will send a failed request to the model again.
+    ModelRetry {
+        attempt: u64,
+        delay_ms: u64,
+        cause: Untrusted,
+    },
     Sighting(Sighting),
     AgentStarted {
         version: Untrusted,
         model: Untrusted,
+    },
+    /// The agent takes up its work again after an answer.
+    TurnStarted,
+    /// The texts and calls that follow belong to this reply of the model.
+    Message {
+        id: Untrusted,
+        /// `None` for the agent itself.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        subagent: Option<Untrusted>,
     },
     AgentSaid {
         text: Untrusted,
@@ -43,6 +62,16 @@ pub enum Event {
         outcome: ToolOutcome,
         output: Untrusted,
     },
+    /// All that now runs in the background.
+    Background {
+        tasks: Vec<Untrusted>,
+    },
+    /// A background task was ended before it had finished.
+    BackgroundStopped {
+        task: Untrusted,
+    },
+    /// The agent has answered. It may hold its result back while background work runs.
+    TurnEnded,
     AgentResult(AgentResult),
     /// `code` is 128+n when signal n ended it.
     AgentExited {
@@ -161,6 +190,7 @@ pub struct AgentResult {
     pub success: bool,
     pub answer: Untrusted,
     pub turns: u64,
+    /// Zero if the agent gave none.
     pub cost_usd: f64,
     /// The key under `limits` that ended the work, if one did.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -26,6 +26,10 @@ pub struct Limits {
     #[serde(deserialize_with = "duration", serialize_with = "write_duration")]
     #[schemars(with = "String")]
     pub timeout: Duration,
+    /// How long background work may go on after the agent's last answer.
+    #[serde(deserialize_with = "duration", serialize_with = "write_duration")]
+    #[schemars(with = "String")]
+    pub background_wait: Duration,
     /// Claude Code's turns.
     #[serde(deserialize_with = "count")]
     #[schemars(range(min = 1))]
@@ -58,6 +62,7 @@ impl Default for Limits {
             consecutive_denials: 3,
             total_denials: 20,
             timeout: Duration::from_secs(30 * 60),
+            background_wait: Duration::from_secs(10 * 60),
             max_turns: 100,
             budget_usd: 10.0,
             model_requests: 1000,

@@ -68,7 +68,9 @@ async fn pass(
     model.address(&mut head)?;
     shared.journal.allow(subject)?;
     let outbound = Outbound { head, mask: model.mask.clone(), reach: Reach::Model };
-    exchange::forward(shared, subject, outbound, upload).await
+    let response = exchange::forward(shared, subject, outbound, upload).await?;
+    shared.journal.emit(Event::ModelAnswered { status: response.status().as_u16() });
+    Ok(response)
 }
 
 fn check_head(head: &Parts, placeholder: &str) -> Result<(), Refused> {
