@@ -110,8 +110,8 @@ runs:
     - name: Run Cordon
       id: cordon
       shell: bash
-      working-directory: ${{ inputs.working-directory }}
       env:
+        CORDON_INPUT_DIRECTORY: ${{ inputs.working-directory }}
         CORDON_GITHUB_TOKEN: ${{ inputs.github-token }}
         CORDON_INPUT_BINARY: ${{ steps.get.outputs.binary }}
         CORDON_INPUT_PROMPT: ${{ inputs.prompt }}
@@ -139,6 +139,10 @@ runs:
           *) fail "the input $1 must be true or false" ;;
           esac
         }
+
+        # After cd, PWD still shows any link on the way, and Cordon checks it against the trusted commit.
+        cd -- "$GITHUB_WORKSPACE"
+        CDPATH='' cd -- "${CORDON_INPUT_DIRECTORY:-.}" || fail "the input working-directory is not a folder"
 
         args=()
         option policy "$CORDON_INPUT_POLICY"

@@ -2,69 +2,68 @@
 
 use std::time::Duration;
 
-use super::{Ci, Place, client};
-use crate::base::console;
+use super::interface::{ApiResult, Client, ErrorKind, Forge, Task};
+use super::rest::{MAX_WRITES, backoff};
 use crate::base::verdict::{Failure, Result, Verdict};
 use crate::report::{Report, markdown};
 
 /// GitHub refuses a comment or a description of more than 65,536 characters.
 pub const MAX_BYTES: usize = 60_000;
 
-/// Long enough to sit out one rate limit.
+/// Long enough to wait out one rate limit.
 const TIMEOUT: Duration = Duration::from_secs(100);
 
 /// The runner kills a cancelled step within seconds.
 const TIMEOUT_WHEN_CANCELLED: Duration = Duration::from_millis(1500);
 
-impl Ci {
-    pub(super) async fn comment(&self, report: &Report) {
-        let limit = match &self.place {
-            _ if report.verdict == Verdict::Cancelled => TIMEOUT_WHEN_CANCELLED,
-            Place::Gitlab(gitlab) => gitlab.time_for_comment().map_or(TIMEOUT, |time| time.min(TIMEOUT)),
-            _ => TIMEOUT,
-        };
-        let outcome = tokio::time::timeout(limit, self.post(report)).await;
-        if let Err(failure) = outcome.unwrap_or_else(|_| Err(Failure::invalid("the forge did not answer in time"))) {
-            console::warn(format!("could not post the comment: {failure}"));
-        }
-    }
+/// `key` tells this comment from those of other jobs. The default is the job's name.
+pub async fn post(forge: &dyn Forge, key: Option<&str>, report: &Report) -> Result<()> {
+    let limit = match report.verdict {
+        Verdict::Cancelled => TIMEOUT_WHEN_CANCELLED,
+        _ => forge.time_left().map_or(TIMEOUT, |left| TIMEOUT.min(left.for_job / 2)),
+    };
+    let (thread, client) = (forge.thread().ok_or_else(no_thread)?, forge.client()?);
+    let (marker, text) = (marker(key.unwrap_or(&forge.job_name())), page(Some(forge), report, MAX_BYTES));
+    let outcome = tokio::time::timeout(limit, create_or_update(&*client, thread, &marker, &text)).await;
+    let outcome = outcome.map_err(|_| Failure::invalid("the forge did not answer in time"))?;
+    outcome.map_err(|error| error.or_fix(client.access_fix(Task::Comment)))
+}
 
-    async fn post(&self, report: &Report) -> Result<()> {
-        let no_thread = || Failure::invalid("this job belongs to no pull request, merge request or issue");
-        let marker = |job: String| marker(self.options.comment_key.as_deref().unwrap_or(&job));
-        let text = self.page(report);
-        match &self.place {
-            Place::Github(github) => {
-                let thread = github.thread().ok_or_else(no_thread)?;
-                let posted = client::keep_comment(&github.client()?, thread, &marker(github.job()), &text).await;
-                posted.map_err(|failure| {
-                    or_fix(failure, "check that the job has `pull-requests: write`, or `issues: write` for an issue")
-                })
-            }
-            Place::Gitlab(gitlab) => {
-                let thread = gitlab.thread().ok_or_else(no_thread)?;
-                let posted = client::keep_comment(&gitlab.thread_client()?, thread, &marker(gitlab.job()), &text).await;
-                posted
-                    .map_err(|failure| or_fix(failure, "check that the token has the api scope and the Reporter role"))
-            }
-            Place::Local => Err(no_thread()),
-        }
-    }
+pub fn no_thread() -> Failure {
+    Failure::invalid("this job belongs to no pull request, merge request or issue")
+}
 
-    /// The summary, with a link to this job.
-    pub fn page(&self, report: &Report) -> String {
-        let job = match &self.place {
-            Place::Github(github) => github.job_url(),
-            Place::Gitlab(_) => self.env.get("CI_JOB_URL").map(str::to_owned),
-            Place::Local => None,
+/// The summary in at most `limit` bytes, and a link to the job.
+pub fn page(forge: Option<&dyn Forge>, report: &Report, limit: usize) -> String {
+    let job = forge.and_then(Forge::job_url).and_then(|job| url::Url::parse(&job).ok());
+    markdown::render(report, limit) + &job.map(|job| format!("\n[The job's log]({job})\n")).unwrap_or_default()
+}
+
+/// A write whose answer was lost may have happened, so each try looks for the comment first.
+async fn create_or_update(client: &dyn Client, thread: u64, marker: &str, text: &str) -> ApiResult<()> {
+    let body = format!("{marker}\n{text}");
+    let mut tries = 1;
+    loop {
+        let (outcome, retry_on) = match find_ours(client, thread, marker).await? {
+            Some(id) => (client.update_comment(thread, id, &body).await, ErrorKind::NotFound),
+            None => (client.create_comment(thread, &body).await, ErrorKind::Uncertain),
         };
-        let link = job.and_then(|job| url::Url::parse(&job).ok()).map(|job| format!("\n[The job's log]({job})\n"));
-        markdown::render(report, MAX_BYTES) + &link.unwrap_or_default()
+        if tries == MAX_WRITES || !outcome.as_ref().is_err_and(|error| error.kind == retry_on) {
+            return outcome;
+        }
+        tokio::time::sleep(backoff(tries)).await;
+        tries += 1;
     }
 }
 
-pub(super) fn or_fix(failure: Failure, fix: &str) -> Failure {
-    if failure.fix.is_some() { failure } else { failure.with_fix(fix) }
+/// Anyone can post a comment with the marker, so the author must be the token's own account.
+async fn find_ours(client: &dyn Client, thread: u64, marker: &str) -> ApiResult<Option<u64>> {
+    let marked = client.comments(thread, marker).await?;
+    if marked.is_empty() {
+        return Ok(None);
+    }
+    let account = Some(client.account().await?);
+    Ok(marked.into_iter().find(|comment| comment.author == account).map(|comment| comment.id))
 }
 
 /// A digest, so that no key can close the HTML comment or be the start of another key.

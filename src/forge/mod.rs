@@ -1,28 +1,31 @@
 //! The CI platform around a run: its context in, the report out.
+//!
+//! `interface` says what a forge must do, and `github` and `gitlab` do it.
 
-mod client;
 mod comment;
 mod github;
 mod gitlab;
-mod local;
-mod proposing;
+mod interface;
+mod mimic;
+mod project;
 pub mod publish;
+mod rest;
 #[cfg(test)]
 mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use crate::base::console::{self, Stream};
+use crate::base::console;
 use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result};
 use crate::report::{Report, ReportDir};
 use crate::trust::{self, TrustedFiles};
-pub use client::Proposal;
-use github::Github;
-use gitlab::Gitlab;
-pub use proposing::Project;
+use interface::Forge;
+pub use interface::Proposal;
+pub use mimic::Platform;
+pub use project::Project;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "In CI")]
@@ -39,54 +42,44 @@ pub struct Options {
     pub allowed_actors: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Platform {
-    Github,
-    Gitlab,
-}
-
 pub struct Ci {
-    place: Place,
+    /// `None` outside CI and in a mimicked one: files come from the disk, and nothing is announced.
+    forge: Option<Box<dyn Forge>>,
     env: Environment,
     options: Options,
     is_admitted: AtomicBool,
 }
 
-enum Place {
-    /// No CI, or a mimicked one: files come from the disk, and nothing is announced.
-    Local,
-    Github(Github),
-    Gitlab(Gitlab),
-}
-
 impl Ci {
     pub fn detect(env: &Environment, options: Options) -> Self {
         let is_on = |name| env.get(name) == Some("true");
-        let place = if is_on("GITHUB_ACTIONS") {
-            Place::Github(Github::new(env))
+        let forge: Option<Box<dyn Forge>> = if is_on("GITHUB_ACTIONS") {
+            Some(Box::new(github::Github::new(env)))
         } else if is_on("GITLAB_CI") {
-            Place::Gitlab(Gitlab::new(env))
+            Some(Box::new(gitlab::Gitlab::new(env)))
         } else {
-            Place::Local
+            None
         };
-        Self::new(place, env, options)
+        Self::new(forge, env, options)
     }
 
-    fn new(place: Place, env: &Environment, options: Options) -> Self {
-        Self { place, env: env.clone(), options, is_admitted: false.into() }
+    fn new(forge: Option<Box<dyn Forge>>, env: &Environment, options: Options) -> Self {
+        Self { forge, env: env.clone(), options, is_admitted: false.into() }
     }
 
     /// Gives `env` a runner's variables, with made-up tokens and with the runner's files under `folder`.
     pub fn mimic(platform: Platform, env: &mut Environment, folder: &Path) -> Result<Self> {
-        local::mimic(platform, env, folder)?;
-        Ok(Self::new(Place::Local, env, Options::default()))
+        mimic::runner(platform, env, folder)?;
+        Ok(Self::new(None, env, Options::default()))
     }
 
     /// Refuses a run that someone without write access started.
     pub async fn admit(&self) -> Result<()> {
-        // GitLab itself lets only members start a pipeline that holds the project's variables.
-        if let Place::Github(github) = &self.place {
-            github.admit(&self.options.allowed_actors).await?;
+        if let Some(forge) = &self.forge {
+            let trigger = forge.trigger();
+            if let Some(actor) = trigger.actor_to_check(&self.options.allowed_actors)? {
+                trigger.admit(actor, forge.permission(actor).await)?;
+            }
         }
         self.is_admitted.store(true, Ordering::Relaxed);
         Ok(())
@@ -94,73 +87,77 @@ impl Ci {
 
     /// In CI, refuses certificate authorities that a pull request could replace.
     pub fn refuse_roots_from(&self, checkout: &Path) -> Result<()> {
-        if matches!(self.place, Place::Local) { Ok(()) } else { trust::refuse_roots_from(checkout, &self.env) }
+        if self.forge.is_some() { trust::refuse_roots_from(checkout, &self.env) } else { Ok(()) }
     }
 
     pub fn explain_missing_key(&self, failure: Failure) -> Failure {
-        match &self.place {
-            Place::Github(github) => github.explain_missing_key(failure),
-            Place::Gitlab(gitlab) => gitlab.explain_missing_key(failure),
-            Place::Local => failure,
+        match &self.forge {
+            Some(forge) => forge.explain_missing_key(failure),
+            None => failure,
         }
     }
 
     /// The reader of the policy, the prompt and CA files. Their paths count from `current`.
     pub(crate) fn trusted_files(&self, current: &Path) -> TrustedFiles {
-        match &self.place {
-            Place::Github(github) => TrustedFiles::at_commit(current, github.anchor(), &self.env),
-            Place::Gitlab(gitlab) => TrustedFiles::at_commit(current, gitlab.anchor(), &self.env),
-            Place::Local => TrustedFiles::on_disk(current),
+        match &self.forge {
+            Some(forge) => TrustedFiles::at_commit(current, forge.anchor(), &self.env),
+            None => TrustedFiles::on_disk(current),
         }
     }
 
     /// The most that the agent may run, so that Cordon's timeout fires before the job's.
     pub fn time_left(&self) -> Option<Duration> {
-        match &self.place {
-            Place::Gitlab(gitlab) => gitlab.time_left(SystemTime::now()),
-            // GitHub does not tell a step its timeout, but it cancels with a signal, which leaves a report.
-            Place::Github(_) | Place::Local => None,
-        }
+        Some(self.forge.as_ref()?.time_left()?.for_agent)
     }
 
     /// A folder outside the checkout that later steps of the job can read.
     pub fn default_report_dir(&self) -> Option<PathBuf> {
-        matches!(self.place, Place::Github(_)).then(|| self.env.path("RUNNER_TEMP")).flatten()
+        self.forge.as_ref()?.temp_dir()
     }
 
     /// Opens the live log's section.
     pub fn begin(&self) {
-        match &self.place {
-            Place::Github(_) => mark(github::BEGIN),
-            Place::Gitlab(_) => {
-                console::limit_agent_output(gitlab::LOG_ALLOWANCE);
-                mark(&gitlab::section_start(SystemTime::now()));
-            }
-            Place::Local => {}
-        }
+        self.forge.iter().for_each(|forge| forge.begin_log());
     }
 
     pub fn end(&self) {
-        match &self.place {
-            Place::Github(_) => mark(github::END),
-            Place::Gitlab(_) => mark(&gitlab::section_end(SystemTime::now())),
-            Place::Local => {}
-        }
+        self.forge.iter().for_each(|forge| forge.end_log());
     }
 
     /// Shows the report where the platform's users look. Trouble here never changes the verdict.
     pub async fn announce(&self, report: &Report, directory: &ReportDir) {
-        if let Place::Github(github) = &self.place {
-            github.announce(report, directory.path());
-        }
+        self.forge.iter().for_each(|forge| forge.announce(report, directory.path()));
         // Someone who may not start a run must not get the last run's comment replaced either.
-        if self.options.comment && self.is_admitted.load(Ordering::Relaxed) {
-            self.comment(report).await;
+        if !self.options.comment || !self.is_admitted.load(Ordering::Relaxed) {
+            return;
+        }
+        let posted = match &self.forge {
+            Some(forge) => comment::post(&**forge, self.options.comment_key.as_deref(), report).await,
+            None => Err(comment::no_thread()),
+        };
+        if let Err(failure) = posted {
+            console::warn(format!("could not post the comment: {failure}"));
         }
     }
-}
 
-/// Both platforms read their markers from either stream, and standard output may be the command's own.
-fn mark(marker: &str) {
-    console::write(Stream::Err, marker);
+    /// The summary, with a link to this job.
+    pub fn page(&self, report: &Report) -> String {
+        comment::page(self.forge.as_deref(), report, comment::MAX_BYTES)
+    }
+
+    pub fn project(&self) -> Result<Project> {
+        Project::of(self.forge.as_deref().ok_or_else(|| {
+            Failure::invalid("cordon publish runs only in GitHub Actions or GitLab CI")
+                .with_fix("here, apply the report's changes.patch with `git apply`")
+        })?)
+    }
+
+    /// Shows a failure that has no report.
+    pub fn annotate(&self, failure: &Failure) {
+        self.forge.iter().for_each(|forge| forge.annotate(failure));
+    }
+
+    pub fn announce_proposal(&self, branch: &str, address: &str) {
+        self.forge.iter().for_each(|forge| forge.announce_proposal(branch, address));
+    }
 }

@@ -1,6 +1,9 @@
 use serde_json::{Value, json};
 
+use super::github::Github;
+use super::gitlab::Gitlab;
 use super::*;
+use crate::trust::Preferred;
 
 fn github(event_name: &str, event: &Value) -> Github {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -20,19 +23,20 @@ fn pull_request_from(repository: &str) -> Value {
 
 #[test]
 fn github_trusts_a_pull_requests_base_and_never_falls_back_to_its_merge() {
-    let commit = |name, event: &Value| github(name, event).anchor().commit;
-    for name in ["pull_request", "pull_request_target", "pull_request_review", "pull_request_review_comment"] {
+    let commit = |name, event: &Value| github(name, event).anchor().trusted.commit;
+    for name in ["pull_request", "pull_request_review", "pull_request_review_comment"] {
         assert_eq!(commit(name, &pull_request_from("acme/app")).unwrap(), "base");
         assert_eq!(commit(name, &json!({})), None);
     }
     assert_eq!(commit("merge_group", &json!({ "merge_group": { "base_sha": "base" } })).unwrap(), "base");
+    assert_eq!(commit("pull_request_target", &pull_request_from("acme/app")).unwrap(), "own");
     assert_eq!(commit("issue_comment", &json!({})).unwrap(), "own");
     assert_eq!(commit("", &json!({})), None);
 }
 
 #[test]
 fn gitlab_trusts_a_merge_requests_base_and_never_falls_back_to_its_head() {
-    let commit = |variables: &[_]| gitlab(variables).anchor().commit;
+    let commit = |variables: &[_]| gitlab(variables).anchor().trusted.commit;
     let (base, tip) = (("CI_MERGE_REQUEST_DIFF_BASE_SHA", "base"), ("CI_MERGE_REQUEST_TARGET_BRANCH_SHA", "tip"));
     assert_eq!(commit(&[base]).unwrap(), "base");
     assert_eq!(commit(&[base, tip]).unwrap(), "tip");
@@ -62,19 +66,28 @@ fn a_fork_is_told_why_it_has_no_key_and_offers_no_branch_to_publish_to() {
 }
 
 #[test]
-fn the_agents_time_ends_before_the_gitlab_jobs() {
-    let now = humantime::parse_rfc3339("2030-01-01T12:10:00Z").unwrap();
-    let left = |timeout, started, script| {
-        let variables =
-            [("CI_JOB_TIMEOUT", timeout), ("CI_JOB_STARTED_AT", started), ("RUNNER_SCRIPT_TIMEOUT", script)];
-        gitlab(&variables).time_left(now).map(|time| time.as_secs())
-    };
-    for started in ["2030-01-01T12:00:00Z", "2030-01-01T13:30:00+01:30", "2030-01-01T07:00:00.000-05:00"] {
-        assert_eq!(left("1200", started, ""), Some(480), "{started}");
-    }
-    assert_eq!(left("3600", "2030-01-01T12:00:00Z", "20m"), Some(480));
-    assert_eq!(left("600", "2030-01-01T12:00:00Z", ""), Some(0));
-    assert_eq!(left("", "2030-01-01T12:00:00Z", ""), None);
+fn gitlab_takes_a_branchs_tip_only_for_an_unprotected_branch_under_review_and_never_from_a_fork() {
+    let preferred = |variables: &[_]| gitlab(variables).anchor().trusted.preferred;
+    let tip_of = |branch: &str| Some(Preferred::TipOf { branch: branch.to_owned() });
+    let (request, target) = (("CI_MERGE_REQUEST_IID", "7"), ("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "stable"));
+    assert_eq!(preferred(&[request, target]), tip_of("stable"));
+    assert_eq!(preferred(&[request, target, ("CI_PROJECT_ID", "2"), ("CI_MERGE_REQUEST_PROJECT_ID", "1")]), None);
+    let (open, default) = (("CI_OPEN_MERGE_REQUESTS", "acme/app!7"), ("CI_DEFAULT_BRANCH", "main"));
+    assert_eq!(preferred(&[open, default, ("CI_COMMIT_BRANCH", "topic")]), tip_of("main"));
+    assert_eq!(preferred(&[open, default, ("CI_COMMIT_BRANCH", "main")]), None);
+    assert_eq!(preferred(&[open, default, ("CI_COMMIT_REF_PROTECTED", "true")]), None);
+}
+
+#[test]
+fn a_branch_pipeline_belongs_to_its_own_projects_request_only() {
+    let thread = |open| gitlab(&[("CI_PROJECT_PATH", "acme/app"), ("CI_OPEN_MERGE_REQUESTS", open)]).thread();
+    assert_eq!((thread("acme/app2!3,acme/app!7"), thread("upstream/app!7")), (Some(7), None));
+}
+
+#[test]
+fn a_deleted_fork_is_still_a_fork() {
+    let event = json!({ "pull_request": { "head": { "ref": "main", "repo": null } } });
+    assert_eq!(github("pull_request", &event).branch(), None);
 }
 
 #[test]

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::mirror::{Login, Mirror, in_checkout};
+use super::trigger::{Preferred, Trusted, base_of_merge};
+use crate::base::console;
 use crate::base::host::{Environment, Git};
 use crate::base::verdict::{Failure, Result, Step};
 
@@ -15,9 +17,7 @@ const FETCH_FIX: &str = "check out this repository with git and give the job a t
 
 /// What the platform says about the job's checkout.
 pub struct Anchor {
-    pub commit: Option<String>,
-    /// Where the platform names the commit, for errors.
-    pub named_by: &'static str,
+    pub trusted: Trusted,
     pub workspace: Option<PathBuf>,
     /// For a fetch, when the checkout has kept no credentials.
     pub login: Option<Login>,
@@ -40,18 +40,47 @@ pub enum Entry {
 
 impl Commit {
     pub fn open(root: &Path, anchor: &Anchor, env: &Environment) -> Result<Self> {
-        let is_full_id = |id: &String| matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let id = anchor.commit.clone().filter(is_full_id).ok_or_else(|| {
-            Failure::invalid(format!("could not tell which commit to trust: {} names none", anchor.named_by))
+        let Trusted { commit, named_by, preferred } = &anchor.trusted;
+        let mut this = Self { id: String::new(), root: root.to_owned(), git: Git::find(env, root)?, fetched: None };
+        let preferred = match preferred {
+            Some(Preferred::BaseOfMerge { merge, head }) => this.base_of(merge, head, anchor, env),
+            Some(Preferred::TipOf { branch }) => this.fetch_tip(branch, anchor, env)?,
+            None => None,
+        };
+        this.id = preferred.or_else(|| commit.clone()).filter(|id| is_full_id(id)).ok_or_else(|| {
+            Failure::invalid(format!("could not tell which commit to trust: {named_by} names none"))
                 .with_fix("a local runner needs a whole event, with the full id of the base commit")
         })?;
-        let mut commit = Self { id, root: root.to_owned(), git: Git::find(env, root)?, fetched: None };
-        if !commit.is_whole() {
-            tracing::debug!(commit.id, "fetching the trusted commit");
-            let fetched = commit.fetch(env, anchor).or_invalid(format!("fetch the trusted commit {}", commit.id));
-            commit.fetched = Some(fetched.map_err(|failure| failure.with_fix(FETCH_FIX))?);
+        if this.fetched.is_none() && !this.is_whole() {
+            let fetched = this.fetch(&this.id, anchor, env).or_invalid(format!("fetch the trusted commit {}", this.id));
+            this.fetched = Some(fetched.map_err(|failure| failure.with_fix(FETCH_FIX))?);
         }
-        Ok(commit)
+        Ok(this)
+    }
+
+    /// Reads the commit object itself, since a shallow clone hides the parents from other commands.
+    fn base_of(&self, merge: &str, head: &str, anchor: &Anchor, env: &Environment) -> Option<String> {
+        let merge = Some(merge).filter(|id| is_full_id(id))?;
+        let read = |mut git: Command| Git::output(git.args(["cat-file", "commit", merge]));
+        let object = read(self.command()).or_else(|_| read(self.fetch(merge, anchor, env)?.command()));
+        let warn =
+            |error: &io::Error| console::warn(format!("the event's base is trusted, as {merge} is unknown: {error}"));
+        let object = object.inspect_err(warn).ok()?;
+        let object = String::from_utf8_lossy(&object);
+        let headers = object.lines().take_while(|line| !line.is_empty());
+        let parents: Vec<_> = headers.filter_map(|line| line.strip_prefix("parent ")).collect();
+        base_of_merge(&parents, head).map(str::to_owned)
+    }
+
+    /// `None` for a checkout without `origin`, which only a local runner makes.
+    fn fetch_tip(&mut self, branch: &str, anchor: &Anchor, env: &Environment) -> Result<Option<String>> {
+        if Git::output(self.command().args(["config", "--get", "remote.origin.url"])).is_err() {
+            return Ok(None);
+        }
+        let step = format!("fetch the trusted commit, the tip of {branch}");
+        let mirror = self.fetch(&format!("refs/heads/{branch}"), anchor, env).or_invalid(&step);
+        let mirror = self.fetched.insert(mirror.map_err(|failure| failure.with_fix(FETCH_FIX))?);
+        mirror.run(&["rev-parse", "--verify", "FETCH_HEAD^{commit}"]).or_invalid(&step).map(Some)
     }
 
     /// A partial clone can have the commit without its files.
@@ -61,10 +90,11 @@ impl Commit {
     }
 
     /// Takes the trees now and each file when it is read, so that a large repository is not cloned twice.
-    fn fetch(&self, env: &Environment, anchor: &Anchor) -> io::Result<Mirror> {
+    fn fetch(&self, revision: &str, anchor: &Anchor, env: &Environment) -> io::Result<Mirror> {
+        tracing::debug!(revision, "fetching from origin");
         let with = |login| {
             let mirror = Mirror::of(&self.root, &self.git, env, login)?;
-            mirror.run(&["fetch", "--quiet", "--no-tags", "--depth=1", "--filter=blob:none", "origin", &self.id])?;
+            mirror.run(&["fetch", "--quiet", "--no-tags", "--depth=1", "--filter=blob:none", "origin", revision])?;
             Ok(mirror)
         };
         with(None).or_else(|error| anchor.login.as_ref().map_or(Err(error), |login| with(Some(login))))
@@ -102,4 +132,8 @@ impl Commit {
     pub fn blob(&self, object: &str) -> Result<Vec<u8>> {
         Git::output(self.command().args(["cat-file", "blob", object])).or_invalid("read a file of the trusted commit")
     }
+}
+
+fn is_full_id(id: &str) -> bool {
+    matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

@@ -41,6 +41,11 @@ impl TrustedFiles {
 
     /// The named policy, or else the nearest default file, or else the built-in policy.
     pub fn policy(&mut self, named: Option<&Path>) -> Result<Policy> {
+        if let Some((anchor, env)) = &self.ci
+            && let Some(entered) = env.path("PWD")
+        {
+            self.reader.check_way_in(&entered, &self.current, anchor, env)?;
+        }
         let (path, text) = match named {
             Some(path) => (path.to_owned(), self.read_start(path)?.ok_or_else(|| self.missing("policy", path))?),
             None => match self.find_policy()? {

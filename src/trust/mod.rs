@@ -8,6 +8,7 @@ mod reader;
 mod roots;
 mod secrets;
 mod source;
+mod trigger;
 mod variables;
 
 pub use commit::Anchor;
@@ -18,4 +19,7 @@ pub use reader::root_of;
 pub use roots::{JAIL_CA_VARIABLES, RootsFor, refuse_roots_from};
 pub use secrets::real_secrets;
 pub use source::PolicySource;
+#[cfg(test)]
+pub use trigger::Preferred;
+pub use trigger::{GithubEvent, GitlabPipeline, Trigger};
 pub use variables::{ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN, MODEL_KEYS};

@@ -4,12 +4,11 @@ use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::Path;
 
-use super::Github;
-use crate::base::console;
+use crate::base::console::{self, Stream};
+use crate::base::host::Environment;
 use crate::base::secrets::random_token;
 use crate::base::text::{Untrusted, clip, inert};
 use crate::base::verdict::{Failure, Result, Step, Verdict};
-use crate::forge::mark;
 use crate::report::{Report, ReportDir, markdown};
 
 /// The runner shows ten annotations of each kind for a step, of 4,096 characters each.
@@ -19,39 +18,41 @@ const MAX_ANNOTATION_BYTES: usize = 4000;
 /// An output usually ends up in a variable, and Linux refuses one of more than 128 KiB.
 const MAX_ANSWER_BYTES: usize = 100_000;
 
-impl Github {
-    pub fn announce(&self, report: &Report, directory: &Path) {
-        mark(&annotations(report));
-        let written = [
-            outputs(report, directory).and_then(|outputs| self.append("GITHUB_OUTPUT", &outputs)),
-            self.append("GITHUB_STEP_SUMMARY", &markdown::render(report, self.room_in_summary())),
-        ];
-        written.into_iter().filter_map(Result::err).for_each(|failure| console::warn(failure.reason));
-    }
+pub fn report(env: &Environment, report: &Report, directory: &Path) {
+    command(&annotations(report));
+    let written = [
+        outputs(report, directory).and_then(|outputs| append(env, "GITHUB_OUTPUT", &outputs)),
+        append(env, "GITHUB_STEP_SUMMARY", &markdown::render(report, room_in_summary(env))),
+    ];
+    written.into_iter().filter_map(Result::err).for_each(|failure| console::warn(failure.reason));
+}
 
-    pub fn announce_proposal(&self, branch: &str, address: &str) {
-        let [branch, address] = [branch, address].map(|value| inert(value).replace('\n', " "));
-        if let Err(failure) = self.append("GITHUB_OUTPUT", &format!("branch={branch}\npull-request={address}\n")) {
-            console::warn(failure.reason);
-        }
-    }
-
-    /// An earlier command of the same step may have used some of it.
-    fn room_in_summary(&self) -> usize {
-        let used = self.env.path("GITHUB_STEP_SUMMARY").and_then(|path| path.metadata().ok()).map_or(0, |it| it.len());
-        markdown::SUMMARY_LIMIT.saturating_sub(usize::try_from(used).unwrap_or(usize::MAX))
-    }
-
-    fn append(&self, variable: &str, text: &str) -> Result<()> {
-        let Some(path) = self.env.get(variable) else { return Ok(()) };
-        let file = OpenOptions::new().append(true).create(true).open(path);
-        file.and_then(|mut file| file.write_all(text.as_bytes())).or_invalid(format!("write to {variable}"))
+pub fn proposal(env: &Environment, branch: &str, address: &str) {
+    let [branch, address] = [branch, address].map(|value| inert(value).replace('\n', " "));
+    if let Err(failure) = append(env, "GITHUB_OUTPUT", &format!("branch={branch}\npull-request={address}\n")) {
+        console::warn(failure.reason);
     }
 }
 
-/// For a failure that has no report.
-pub fn annotate(failure: &Failure) {
-    mark(&commands("error", std::iter::once((failure.verdict.name(), failure.to_string()))));
+pub fn failure(failure: &Failure) {
+    command(&commands("error", std::iter::once((failure.verdict.name(), failure.to_string()))));
+}
+
+/// The runner reads workflow commands from either stream, and standard output may be the user's command's own.
+pub fn command(lines: &str) {
+    console::write(Stream::Err, lines);
+}
+
+/// An earlier command of the same step may have written part of the summary.
+fn room_in_summary(env: &Environment) -> usize {
+    let used = env.path("GITHUB_STEP_SUMMARY").and_then(|path| path.metadata().ok()).map_or(0, |it| it.len());
+    markdown::SUMMARY_LIMIT.saturating_sub(usize::try_from(used).unwrap_or(usize::MAX))
+}
+
+fn append(env: &Environment, variable: &str, text: &str) -> Result<()> {
+    let Some(path) = env.get(variable) else { return Ok(()) };
+    let file = OpenOptions::new().append(true).create(true).open(path);
+    file.and_then(|mut file| file.write_all(text.as_bytes())).or_invalid(format!("write to {variable}"))
 }
 
 fn outputs(report: &Report, directory: &Path) -> Result<String> {
@@ -63,7 +64,7 @@ fn outputs(report: &Report, directory: &Path) -> Result<String> {
         ("patch", directory.join(ReportDir::PATCH).display().to_string()),
         ("changed", (!report.changes.files.is_empty()).to_string()),
         ("denials", report.denial_count.to_string()),
-        ("cost-usd", report.agent.cost_usd.unwrap_or(0.0).to_string()),
+        ("cost-usd", report.agent.cost_usd.map(|cost| cost.to_string()).unwrap_or_default()),
     ];
     // Chosen after the agent has ended, so no answer can hold it.
     let delimiter = format!("cordon_{}", random_token(32)?);

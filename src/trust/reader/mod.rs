@@ -37,6 +37,21 @@ pub fn too_large(path: &Path) -> Failure {
 pub struct Reader(Option<Commit>);
 
 impl Reader {
+    /// Refuses a working directory that `entered`, the path that the job gave, reaches by a link which the trusted
+    /// commit lacks. With such a link a pull request would choose where the search for the policy starts.
+    pub fn check_way_in(&mut self, entered: &Path, current: &Path, anchor: &Anchor, env: &Environment) -> Result<()> {
+        if entered == current || !entered.canonicalize().is_ok_and(|real| real == current) {
+            return Ok(());
+        }
+        let checkouts = checkouts(current, anchor);
+        let mut walk = Walk { checkouts: &checkouts, anchor, env, commit: &mut self.0, has_entered: false };
+        if walk.resolve(entered, &mut PolicySource::default())? == current {
+            return Ok(());
+        }
+        let reason = format!("{} leads through a link that the trusted commit does not have", entered.display());
+        Err(Failure::invalid(reason).with_fix("start Cordon in the folder itself"))
+    }
+
     pub fn read(
         &mut self,
         path: &Path,

@@ -56,7 +56,11 @@ impl Scene {
 
     fn read_in(&self, current: &str, path: impl AsRef<Path>) -> (Result<Option<String>>, PolicySource) {
         let workspace = Some(self.checkout.clone());
-        let anchor = Anchor { commit: Some(self.base.clone()), named_by: "BASE", workspace, login: None };
+        let anchor = Anchor {
+            trusted: crate::trust::trigger::Trusted::named(&Some(self.base.clone()), "BASE"),
+            workspace,
+            login: None,
+        };
         let (current, mut source) = (self.checkout.join(current), PolicySource::default());
         let read = Reader::default().read(path.as_ref(), &current, &anchor, &Environment::default(), &mut source);
         (read.map(|bytes| bytes.map(|bytes| String::from_utf8(bytes).unwrap())), source)

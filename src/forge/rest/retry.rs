@@ -9,7 +9,7 @@ use super::reply::Reply;
 /// What GitHub asks for when it names no time.
 const UNNAMED_WAIT: Duration = Duration::from_secs(60);
 
-/// A runner is paid by the minute, and an hourly limit is not worth sitting out.
+/// A runner is paid by the minute, and an hourly limit is not worth waiting for.
 pub const MAX_WAIT: Duration = Duration::from_secs(65);
 
 pub fn backoff(tries: u32) -> Duration {
@@ -18,11 +18,11 @@ pub fn backoff(tries: u32) -> Duration {
 
 /// `None` if another try would not help, or could do a thing twice.
 pub fn wait_before_retry(method: &Method, reply: &Reply, tries: u32, now: SystemTime) -> Option<Duration> {
-    let is_passing = reply.status.is_server_error() && method != Method::POST;
-    rate_limit(reply, now).or_else(|| is_passing.then(|| backoff(tries)))
+    let is_transient = reply.status.is_server_error() && method != Method::POST;
+    rate_limit(reply, now).or_else(|| is_transient.then(|| backoff(tries)))
 }
 
-/// How long the forge wants to be left alone, if this reply says so.
+/// How long to wait, if this reply reports a rate limit.
 pub fn rate_limit(reply: &Reply, now: SystemTime) -> Option<Duration> {
     if !matches!(reply.status, StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS) {
         return None;
@@ -47,7 +47,8 @@ mod tests {
             request: String::new(),
             status: StatusCode::from_u16(status).unwrap(),
             headers: headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect(),
-            body: serde_json::json!({ "message": message }),
+            body: serde_json::json!({ "message": message }).to_string(),
+            is_lost: false,
         };
         let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1000);
         wait_before_retry(&method, &reply, 1, now).map(|wait| wait.as_millis())

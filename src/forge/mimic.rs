@@ -3,10 +3,15 @@
 use std::fs;
 use std::path::Path;
 
-use super::Platform;
 use crate::base::host::Environment;
 use crate::base::secrets::random_token;
 use crate::base::verdict::{Result, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Platform {
+    Github,
+    Gitlab,
+}
 
 struct Runner {
     facts: &'static [(&'static str, &'static str)],
@@ -42,7 +47,7 @@ const GITLAB: Runner = Runner {
     files: &[("CI_SERVER_TLS_CA_FILE", "app.tmp/CI_SERVER_TLS_CA_FILE")],
 };
 
-pub fn mimic(platform: Platform, env: &mut Environment, folder: &Path) -> Result<()> {
+pub fn runner(platform: Platform, env: &mut Environment, folder: &Path) -> Result<()> {
     let (runner, other) = match platform {
         Platform::Github => (GITHUB, "GITLAB_CI"),
         Platform::Gitlab => (GITLAB, "GITHUB_ACTIONS"),

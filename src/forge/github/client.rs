@@ -1,0 +1,176 @@
+//! GitHub's REST API, on github.com or an Enterprise server.
+//!
+//! octocrab signs and sends each request. Its typed calls are not used: their errors drop the headers that name a
+//! rate limit's end, and their models require fields that older Enterprise servers lack.
+
+use http::Method;
+use octocrab::Octocrab;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::base::host::Environment;
+use crate::base::secrets::Secret;
+use crate::base::verdict::{Result, Step};
+use crate::forge::interface::{Account, ApiResult, Call, Client, Comment, ErrorKind, Proposal, Task};
+use crate::forge::rest::{self, Rest, Sending, Server, Transport, encode};
+
+/// The account of the job's own token.
+const ACTIONS_BOT: &str = "github-actions[bot]";
+
+pub struct GithubClient {
+    rest: Rest,
+    /// Paths count from the server's root, since GitHub Enterprise has its two APIs under different prefixes.
+    prefix: String,
+    repository: String,
+}
+
+#[derive(Deserialize)]
+struct User {
+    login: String,
+}
+
+#[derive(Deserialize)]
+struct Permission {
+    permission: String,
+}
+
+#[derive(Deserialize)]
+struct IssueComment {
+    id: u64,
+    body: Option<String>,
+    user: Option<User>,
+}
+
+#[derive(Serialize)]
+struct NewComment<'a> {
+    body: &'a str,
+}
+
+#[derive(Deserialize)]
+struct PullRequest {
+    html_url: String,
+    head: Option<Head>,
+}
+
+#[derive(Deserialize)]
+struct Head {
+    #[serde(rename = "ref")]
+    branch: String,
+}
+
+#[derive(Serialize)]
+struct NewPullRequest<'a> {
+    head: &'a str,
+    base: &'a str,
+    title: &'a str,
+    body: &'a str,
+    draft: bool,
+}
+
+#[derive(Serialize)]
+struct Query {
+    query: &'static str,
+}
+
+#[derive(Deserialize)]
+struct QueryResult<T> {
+    data: T,
+}
+
+#[derive(Deserialize)]
+struct Viewer {
+    viewer: User,
+}
+
+impl GithubClient {
+    pub fn new(env: &Environment, token: Secret) -> Result<Self> {
+        let Server { origin, prefix } = Server::named_by(env, "GITHUB_API_URL")?;
+        let builder = Octocrab::builder().personal_token(rest::header_safe(&token)?.to_owned());
+        let builder = builder.base_uri(origin).or_invalid("use GITHUB_API_URL")?;
+        let crab = builder.build_with_reqwest(rest::http_client(env)?).or_invalid("prepare the client for GitHub")?;
+        let repository = rest::required(env, "GITHUB_REPOSITORY")?.to_owned();
+        Ok(Self { rest: Rest::new(crab, token), prefix, repository })
+    }
+
+    fn path(&self, rest: &str) -> String {
+        format!("{}/repos/{}/{rest}", self.prefix, self.repository)
+    }
+
+    /// GitHub maps every role to `admin`, `write`, `read` or `none`.
+    pub async fn permission(&self, login: &str) -> ApiResult<String> {
+        let path = self.path(&format!("collaborators/{}/permission", encode(login)));
+        Ok(self.rest.get::<Permission>(&path).await?.permission)
+    }
+
+    /// An app's token may not ask `/user`, but GraphQL names the app.
+    async fn app_login(&self) -> ApiResult<String> {
+        let graphql = format!("{}/graphql", self.prefix.trim_end_matches("/v3"));
+        let reply = self.rest.write(Method::POST, &graphql, &Query { query: "{ viewer { login } }" }).await?;
+        let login = reply.parse::<QueryResult<Viewer>>().map_or(ACTIONS_BOT.to_owned(), |it| it.data.viewer.login);
+        Ok(format!("{}[bot]", login.trim_end_matches("[bot]")))
+    }
+}
+
+impl Client for GithubClient {
+    fn account(&self) -> Call<'_, Account> {
+        Box::pin(async move {
+            match self.rest.get::<User>(&format!("{}/user", self.prefix)).await {
+                Err(error) if matches!(error.kind, ErrorKind::Refused | ErrorKind::NotFound) => self.app_login().await,
+                user => user.map(|user| user.login),
+            }
+            .map(Account)
+        })
+    }
+
+    fn comments<'a>(&'a self, thread: u64, prefix: &'a str) -> Call<'a, Vec<Comment>> {
+        let wanted = move |IssueComment { id, body, user }| {
+            body?.starts_with(prefix).then(|| Comment { id, author: user.map(|user| Account(user.login)) })
+        };
+        Box::pin(async move { self.rest.list(&self.path(&format!("issues/{thread}/comments")), "", wanted).await })
+    }
+
+    fn create_comment<'a>(&'a self, thread: u64, body: &'a str) -> Call<'a, ()> {
+        let path = self.path(&format!("issues/{thread}/comments"));
+        Box::pin(async move { self.rest.write(Method::POST, &path, &NewComment { body }).await?.check() })
+    }
+
+    fn update_comment<'a>(&'a self, _thread: u64, id: u64, body: &'a str) -> Call<'a, ()> {
+        let path = self.path(&format!("issues/comments/{id}"));
+        Box::pin(async move { self.rest.write(Method::PATCH, &path, &NewComment { body }).await?.check() })
+    }
+
+    fn find_proposal<'a>(&'a self, branch: &'a str) -> Call<'a, Option<String>> {
+        let owner = self.repository.split('/').next().unwrap_or_default();
+        let query = format!("state=all&head={}&", encode(&format!("{owner}:{branch}")));
+        let wanted = move |request: PullRequest| (request.head?.branch == branch).then_some(request.html_url);
+        Box::pin(async move { Ok(self.rest.list(&self.path("pulls"), &query, wanted).await?.into_iter().next()) })
+    }
+
+    fn create_proposal<'a>(&'a self, proposal: &'a Proposal) -> Call<'a, String> {
+        let Proposal { branch, base, title, body, is_draft } = proposal;
+        let request = NewPullRequest { head: branch, base, title, body, draft: *is_draft };
+        Box::pin(async move {
+            Ok(self.rest.write(Method::POST, &self.path("pulls"), &request).await?.parse::<PullRequest>()?.html_url)
+        })
+    }
+
+    fn access_fix(&self, task: Task) -> &'static str {
+        match task {
+            Task::Comment => "check that the job has `pull-requests: write`, or `issues: write` for an issue",
+            Task::Propose => {
+                "check that the job has `pull-requests: write`, and that the repository's settings \
+                 let GitHub Actions create pull requests"
+            }
+        }
+    }
+}
+
+impl Transport for Octocrab {
+    fn send<'a>(&'a self, method: Method, path: &'a str, body: Option<&'a Value>) -> Sending<'a> {
+        Box::pin(async move {
+            let request = http::Request::builder().method(method).uri(path);
+            let request = request.header(http::header::ACCEPT, "application/vnd.github+json");
+            rest::collect(self.execute(self.build_request(request, body)?).await?).await
+        })
+    }
+}

@@ -1,0 +1,94 @@
+//! The parts of a workflow's event that Cordon reads. Any of them can be absent.
+
+use serde::{Deserialize, Deserializer};
+
+use crate::base::document;
+use crate::base::host::Environment;
+
+/// GitHub sends no event that is larger.
+const MAX_BYTES: usize = 25 << 20;
+
+#[derive(Default, Deserialize)]
+pub struct Event {
+    pub action: Option<String>,
+    pub sender: Option<Sender>,
+    pub repository: Option<Repository>,
+    pub pull_request: Option<PullRequest>,
+    pub issue: Option<Numbered>,
+    pub merge_group: Option<MergeGroup>,
+    pub workflow_run: Option<WorkflowRun>,
+}
+
+#[derive(Deserialize)]
+pub struct Sender {
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Repository {
+    pub full_name: Option<String>,
+    pub default_branch: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct PullRequest {
+    pub number: Option<u64>,
+    pub author_association: Option<String>,
+    pub base: Side,
+    pub head: Side,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Side {
+    pub sha: Option<String>,
+    #[serde(rename = "ref")]
+    pub branch: Option<String>,
+    #[serde(deserialize_with = "nameless_if_null")]
+    pub repo: Option<Repository>,
+}
+
+#[derive(Deserialize)]
+pub struct Numbered {
+    pub number: Option<u64>,
+}
+
+#[derive(Deserialize)]
+pub struct MergeGroup {
+    pub base_sha: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct WorkflowRun {
+    pub pull_requests: Option<Vec<Option<Numbered>>>,
+}
+
+impl Event {
+    /// An event that cannot be read is empty. Whatever depends on it then refuses.
+    pub fn read(env: &Environment) -> Self {
+        let bytes = env.path("GITHUB_EVENT_PATH").and_then(|path| document::read(&path, MAX_BYTES).ok());
+        bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+    }
+
+    /// Whether a person acted on a pull request without pushing to it, and its author is no known member.
+    pub fn is_by_stranger(&self) -> bool {
+        let association = self.pull_request.as_ref().and_then(|request| request.author_association.as_deref());
+        let is_bot = self.sender.as_ref().is_some_and(|sender| sender.kind.as_deref() == Some("Bot"));
+        let is_stranger = association.is_some_and(|it| !matches!(it, "OWNER" | "MEMBER" | "COLLABORATOR"));
+        is_stranger && !is_bot && self.action.as_deref() != Some("synchronize")
+    }
+
+    /// The pull request or issue that the event is about.
+    pub fn thread(&self) -> Option<u64> {
+        let of_issue = || self.issue.as_ref()?.number;
+        let of_run = || self.workflow_run.as_ref()?.pull_requests.as_ref()?.first()?.as_ref()?.number;
+        self.pull_request.as_ref().and_then(|request| request.number).or_else(of_issue).or_else(of_run)
+    }
+}
+
+/// A deleted fork is `null`, and must still count as another repository.
+fn nameless_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Repository>, D::Error> {
+    Ok(Some(Option::deserialize(deserializer)?.unwrap_or_default()))
+}

@@ -1,0 +1,155 @@
+//! GitLab's REST API, on gitlab.com or a self-managed server.
+
+use http::{HeaderValue, Method};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::base::host::Environment;
+use crate::base::secrets::Secret;
+use crate::base::verdict::{Result, Step};
+use crate::forge::interface::{Account, Call, Client, Comment, Proposal, Task};
+use crate::forge::rest::{self, Rest, Sending, Server, Transport, encode};
+
+pub struct GitlabClient {
+    rest: Rest,
+    prefix: String,
+    /// The API path of the project that the job runs in.
+    project: String,
+    /// The same for the job's merge request. A fork's pipeline runs in another project than its request.
+    thread_project: String,
+}
+
+#[derive(Deserialize)]
+struct User {
+    id: u64,
+}
+
+#[derive(Deserialize)]
+struct Note {
+    id: u64,
+    body: Option<String>,
+    author: Option<User>,
+    #[serde(default)]
+    system: bool,
+}
+
+#[derive(Serialize)]
+struct NewNote<'a> {
+    body: &'a str,
+}
+
+#[derive(Deserialize)]
+struct MergeRequest {
+    web_url: String,
+    source_branch: Option<String>,
+    source_project_id: Option<u64>,
+    target_project_id: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct NewMergeRequest<'a> {
+    source_branch: &'a str,
+    target_branch: &'a str,
+    title: String,
+    description: &'a str,
+    remove_source_branch: bool,
+}
+
+impl GitlabClient {
+    pub fn new(env: &Environment, token: Secret) -> Result<Self> {
+        let Server { origin, prefix } = Server::named_by(env, "CI_API_V4_URL")?;
+        let mut header = HeaderValue::from_str(rest::header_safe(&token)?).or_invalid("use the token")?;
+        header.set_sensitive(true);
+        let of_thread = env.get("CI_MERGE_REQUEST_PROJECT_ID");
+        let own = rest::required(env, "CI_PROJECT_ID").or_else(|failure| of_thread.ok_or(failure))?;
+        let [project, thread_project] =
+            [own, of_thread.unwrap_or(own)].map(|id| format!("{prefix}/projects/{}", encode(id)));
+        let transport = PrivateToken { client: rest::http_client(env)?, origin, header };
+        Ok(Self { rest: Rest::new(transport, token), prefix, project, thread_project })
+    }
+
+    fn notes(&self, thread: u64) -> String {
+        format!("{}/merge_requests/{thread}/notes", self.thread_project)
+    }
+
+    fn requests(&self) -> String {
+        format!("{}/merge_requests", self.project)
+    }
+}
+
+impl From<User> for Account {
+    fn from(user: User) -> Self {
+        Self(user.id.to_string())
+    }
+}
+
+impl Client for GitlabClient {
+    fn account(&self) -> Call<'_, Account> {
+        Box::pin(async move { Ok(self.rest.get::<User>(&format!("{}/user", self.prefix)).await?.into()) })
+    }
+
+    fn comments<'a>(&'a self, thread: u64, prefix: &'a str) -> Call<'a, Vec<Comment>> {
+        let wanted = move |Note { id, body, author, system }| {
+            (!system && body?.starts_with(prefix)).then(|| Comment { id, author: author.map(Account::from) })
+        };
+        Box::pin(async move { self.rest.list(&self.notes(thread), "sort=asc&", wanted).await })
+    }
+
+    fn create_comment<'a>(&'a self, thread: u64, body: &'a str) -> Call<'a, ()> {
+        Box::pin(async move { self.rest.write(Method::POST, &self.notes(thread), &NewNote { body }).await?.check() })
+    }
+
+    fn update_comment<'a>(&'a self, thread: u64, id: u64, body: &'a str) -> Call<'a, ()> {
+        let path = format!("{}/{id}", self.notes(thread));
+        Box::pin(async move { self.rest.write(Method::PUT, &path, &NewNote { body }).await?.check() })
+    }
+
+    fn find_proposal<'a>(&'a self, branch: &'a str) -> Call<'a, Option<String>> {
+        // Anyone can give a fork's branch the same name.
+        let wanted = move |request: MergeRequest| {
+            let is_ours = request.source_branch? == branch && request.source_project_id == request.target_project_id;
+            is_ours.then_some(request.web_url)
+        };
+        let query = format!("state=all&source_branch={}&", encode(branch));
+        Box::pin(async move { Ok(self.rest.list(&self.requests(), &query, wanted).await?.into_iter().next()) })
+    }
+
+    fn create_proposal<'a>(&'a self, proposal: &'a Proposal) -> Call<'a, String> {
+        let request = NewMergeRequest {
+            source_branch: &proposal.branch,
+            target_branch: &proposal.base,
+            title: format!("{}{}", if proposal.is_draft { "Draft: " } else { "" }, proposal.title),
+            description: &proposal.body,
+            remove_source_branch: true,
+        };
+        Box::pin(async move {
+            Ok(self.rest.write(Method::POST, &self.requests(), &request).await?.parse::<MergeRequest>()?.web_url)
+        })
+    }
+
+    fn access_fix(&self, task: Task) -> &'static str {
+        match task {
+            Task::Comment => "check that the token has the api scope and the Reporter role",
+            Task::Propose => "check that the token has the api scope and the Developer role",
+        }
+    }
+}
+
+struct PrivateToken {
+    client: reqwest::Client,
+    origin: String,
+    header: HeaderValue,
+}
+
+impl Transport for PrivateToken {
+    fn send<'a>(&'a self, method: Method, path: &'a str, body: Option<&'a Value>) -> Sending<'a> {
+        Box::pin(async move {
+            let mut request = self.client.request(method, format!("{}{path}", self.origin));
+            if let Some(body) = body {
+                request = request.json(body);
+            }
+            let response = request.header("private-token", &self.header).send().await?;
+            rest::collect(http::Response::<reqwest::Body>::from(response)).await
+        })
+    }
+}

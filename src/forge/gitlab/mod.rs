@@ -1,0 +1,150 @@
+//! GitLab CI: what its variables say about the job, and the log's sections.
+
+mod client;
+mod clock;
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::interface::{Client, Forge, Pending, TimeLeft};
+use crate::base::console::{self, Stream};
+use crate::base::host::Environment;
+use crate::base::secrets::Secret;
+use crate::base::verdict::{Failure, Result};
+use crate::report::Report;
+use crate::trust::{Anchor, GitlabPipeline, Login, Trigger};
+use client::GitlabClient;
+
+/// A runner keeps 4 MiB of log by default. The job's other output and the summary need some of it.
+const LOG_ALLOWANCE: u64 = 2 << 20;
+
+pub struct Gitlab {
+    env: Environment,
+    created: SystemTime,
+}
+
+impl Gitlab {
+    pub fn new(env: &Environment) -> Self {
+        Self { env: env.clone(), created: SystemTime::now() }
+    }
+
+    fn first_of(&self, names: &[&str]) -> Option<&str> {
+        names.iter().find_map(|name| self.env.get(name))
+    }
+
+    fn token(&self) -> Result<Secret> {
+        self.first_of(&["CORDON_GITLAB_TOKEN", "GITLAB_TOKEN"]).map(Secret::new).ok_or_else(|| {
+            Failure::invalid("there is no token, and the job's own cannot write to merge requests")
+                .with_fix("store a project access token with the api scope as the masked variable CORDON_GITLAB_TOKEN")
+        })
+    }
+
+    fn is_from_fork(&self) -> bool {
+        let source = self.env.get("CI_MERGE_REQUEST_SOURCE_PROJECT_ID");
+        source.is_some() && source != self.first_of(&["CI_MERGE_REQUEST_PROJECT_ID", "CI_PROJECT_ID"])
+    }
+
+    /// A branch pipeline lists its branch's requests as `group/project!7,…`. Only this project's count.
+    fn open_request(&self) -> Option<&str> {
+        let project = self.env.get("CI_PROJECT_PATH")?;
+        let mut requests = self.env.get("CI_OPEN_MERGE_REQUESTS")?.split(',');
+        requests.find_map(|request| request.strip_prefix(project)?.strip_prefix('!'))
+    }
+}
+
+impl Forge for Gitlab {
+    fn trigger(&self) -> Trigger {
+        let get = |name| self.env.get(name).map(str::to_owned);
+        let projects = get("CI_PROJECT_ID").zip(get("CI_MERGE_REQUEST_PROJECT_ID"));
+        Trigger::Gitlab(GitlabPipeline {
+            source: get("CI_PIPELINE_SOURCE").unwrap_or_default(),
+            sha: get("CI_COMMIT_SHA"),
+            is_for_request: get("CI_MERGE_REQUEST_IID").is_some(),
+            target_tip: get("CI_MERGE_REQUEST_TARGET_BRANCH_SHA").or(get("CI_EXTERNAL_PULL_REQUEST_TARGET_BRANCH_SHA")),
+            target_branch: get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME"),
+            diff_base: get("CI_MERGE_REQUEST_DIFF_BASE_SHA"),
+            runs_in_fork: projects.is_some_and(|(own, of_request)| own != of_request),
+            has_open_request: get("CI_OPEN_MERGE_REQUESTS").is_some(),
+            branch: get("CI_COMMIT_BRANCH"),
+            is_protected: self.env.get("CI_COMMIT_REF_PROTECTED") == Some("true"),
+            default_branch: get("CI_DEFAULT_BRANCH"),
+        })
+    }
+
+    fn anchor(&self) -> Anchor {
+        let job_token = self.env.get("CI_JOB_TOKEN").map(Secret::new);
+        let login = Login::new(self.env.get("CI_SERVER_URL"), "gitlab-ci-token", job_token);
+        Anchor { trusted: self.trigger().trusted(), workspace: self.env.path("CI_PROJECT_DIR"), login }
+    }
+
+    /// No GitLab trigger has an actor to check. If one ever did, this would refuse the run.
+    fn permission<'a>(&'a self, _: &'a str) -> Pending<'a, Result<String>> {
+        Box::pin(async { Err(Failure::invalid("Cordon does not look up roles on GitLab")) })
+    }
+
+    fn thread(&self) -> Option<u64> {
+        self.env.get("CI_MERGE_REQUEST_IID").or_else(|| self.open_request())?.parse().ok()
+    }
+
+    fn branch(&self) -> Option<&str> {
+        let names = ["CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", "CI_COMMIT_BRANCH", "CI_DEFAULT_BRANCH"];
+        self.first_of(&names).filter(|_| !self.is_from_fork())
+    }
+
+    fn job_name(&self) -> String {
+        self.env.get("CI_JOB_NAME").unwrap_or_default().to_owned()
+    }
+
+    fn job_url(&self) -> Option<String> {
+        self.env.get("CI_JOB_URL").map(str::to_owned)
+    }
+
+    fn time_left(&self) -> Option<TimeLeft> {
+        clock::time_left(&self.env, self.created, SystemTime::now())
+    }
+
+    fn temp_dir(&self) -> Option<PathBuf> {
+        None
+    }
+
+    fn explain_missing_key(&self, failure: Failure) -> Failure {
+        if self.is_from_fork() {
+            let failure = Failure::invalid("there is no key: a fork's pipeline gets none of this project's variables");
+            return failure.with_fix("a maintainer can read the change, and then run the pipeline in this project");
+        }
+        failure.with_fix(
+            "add ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN as a masked CI/CD variable; \
+             a protected one reaches protected branches only",
+        )
+    }
+
+    fn client(&self) -> Result<Box<dyn Client>> {
+        Ok(Box::new(GitlabClient::new(&self.env, self.token()?)?))
+    }
+
+    fn login(&self) -> Option<Login> {
+        Login::new(self.env.get("CI_SERVER_URL"), "oauth2", self.token().ok())
+    }
+
+    fn begin_log(&self) {
+        console::limit_agent_output(LOG_ALLOWANCE);
+        mark_section("start", "[collapsed=true]", "Cordon: live log");
+    }
+
+    fn end_log(&self) {
+        mark_section("end", "", "");
+    }
+
+    // GitLab has no step summary, outputs or annotations. It shows the report directory's files.
+    fn announce(&self, _: &Report, _: &Path) {}
+
+    fn annotate(&self, _: &Failure) {}
+
+    fn announce_proposal(&self, _: &str, _: &str) {}
+}
+
+/// Writes to standard error, since standard output may be the command's own.
+fn mark_section(edge: &str, options: &str, title: &str) {
+    let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+    console::write(Stream::Err, &format!("\x1b[0Ksection_{edge}:{now}:cordon_log{options}\r\x1b[0K{title}\n"));
+}

@@ -1,0 +1,115 @@
+//! What Cordon asks of a forge. Each forge fills this in from a folder of its own.
+
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::time::Duration;
+
+use crate::base::verdict::{Failure, Result};
+use crate::report::Report;
+use crate::trust::{Anchor, Login, Trigger};
+
+/// A forge and its CI, as one job sees them. A forge supplies facts; `trust` decides what to believe.
+pub trait Forge: Send + Sync {
+    fn trigger(&self) -> Trigger;
+    fn anchor(&self) -> Anchor;
+    /// Asks for a user's permission on the repository: `admin`, `write`, `read` or `none`.
+    fn permission<'a>(&'a self, login: &'a str) -> Pending<'a, Result<String>>;
+    /// The pull request, merge request or issue that the job belongs to.
+    fn thread(&self) -> Option<u64>;
+    /// The branch that the job runs on. `None` for a fork's branch, whose name may mean another branch here.
+    fn branch(&self) -> Option<&str>;
+    /// The same for every run of this job.
+    fn job_name(&self) -> String;
+    fn job_url(&self) -> Option<String>;
+    /// `None` if the CI does not tell a job its timeout.
+    fn time_left(&self) -> Option<TimeLeft>;
+    /// A folder outside the checkout that later steps of the job can read.
+    fn temp_dir(&self) -> Option<PathBuf>;
+    fn explain_missing_key(&self, failure: Failure) -> Failure;
+
+    fn client(&self) -> Result<Box<dyn Client>>;
+    /// The client's token, for git.
+    fn login(&self) -> Option<Login>;
+
+    fn begin_log(&self);
+    fn end_log(&self);
+    fn announce(&self, report: &Report, directory: &Path);
+    /// For a failure that has no report.
+    fn annotate(&self, failure: &Failure);
+    fn announce_proposal(&self, branch: &str, address: &str);
+}
+
+/// A forge's API, for the job's repository. A creation is sent once, so its caller decides about another try.
+pub trait Client: Send + Sync {
+    /// The account that the token acts as.
+    fn account(&self) -> Call<'_, Account>;
+    /// The thread's comments that start with `prefix`, oldest first.
+    fn comments<'a>(&'a self, thread: u64, prefix: &'a str) -> Call<'a, Vec<Comment>>;
+    fn create_comment<'a>(&'a self, thread: u64, body: &'a str) -> Call<'a, ()>;
+    fn update_comment<'a>(&'a self, thread: u64, id: u64, body: &'a str) -> Call<'a, ()>;
+    /// The address of a request from `branch`, whether it is open, closed or merged.
+    fn find_proposal<'a>(&'a self, branch: &'a str) -> Call<'a, Option<String>>;
+    /// Returns the new request's address.
+    fn create_proposal<'a>(&'a self, proposal: &'a Proposal) -> Call<'a, String>;
+    /// Tells the user what the token needs for this task.
+    fn access_fix(&self, task: Task) -> &'static str;
+}
+
+pub type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+pub type Call<'a, T> = Pending<'a, ApiResult<T>>;
+pub type ApiResult<T> = std::result::Result<T, ApiError>;
+
+pub struct ApiError {
+    pub kind: ErrorKind,
+    pub failure: Failure,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    NotFound,
+    /// Any other 4xx status.
+    Refused,
+    RateLimited,
+    /// A server error or a lost answer. A write may have taken effect.
+    Uncertain,
+    /// A redirect, or an answer in an unknown form.
+    Unexpected,
+}
+
+impl ApiError {
+    /// Adds `fix` unless the failure has a better one.
+    pub fn or_fix(self, fix: &str) -> Failure {
+        if self.failure.fix.is_some() { self.failure } else { self.failure.with_fix(fix) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Task {
+    Comment,
+    Propose,
+}
+
+pub struct TimeLeft {
+    pub for_job: Duration,
+    /// Less than the job's, which still has to run the gate and upload the report.
+    pub for_agent: Duration,
+}
+
+/// Whatever identifies an account on its forge: a login or a number.
+#[derive(PartialEq, Eq)]
+pub struct Account(pub String);
+
+pub struct Comment {
+    pub id: u64,
+    /// `None` if the account was deleted.
+    pub author: Option<Account>,
+}
+
+/// A pull or merge request.
+pub struct Proposal {
+    pub branch: String,
+    pub base: String,
+    pub title: String,
+    pub body: String,
+    pub is_draft: bool,
+}

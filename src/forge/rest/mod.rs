@@ -1,0 +1,184 @@
+//! JSON over HTTP for both forges: proxies, private CAs, retries and paging.
+
+mod reply;
+mod retry;
+
+use std::error::Error;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http::{HeaderMap, Method, Response, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Url;
+
+use super::interface::{ApiError, ApiResult, ErrorKind, Pending};
+use crate::base::host::Environment;
+use crate::base::secrets::Secret;
+use crate::base::verdict::{Failure, Result, Step};
+use crate::trust::RootsFor;
+use reply::Reply;
+use retry::MAX_WAIT;
+pub use retry::backoff;
+
+/// How often a caller may repeat a write that it has seen to be without effect.
+pub const MAX_WRITES: u32 = 3;
+
+const MAX_TRIES: u32 = 4;
+const MAX_PAGES: usize = 100;
+const MAX_REPLY_BYTES: usize = 128 << 20;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+
+type AnyError = Box<dyn Error + Send + Sync>;
+type Sent = std::result::Result<Response<Bytes>, AnyError>;
+pub type Sending<'a> = Pending<'a, Sent>;
+
+/// Adds the token to one request and sends it. `path` counts from the server's root.
+pub trait Transport: Send + Sync {
+    fn send<'a>(&'a self, method: Method, path: &'a str, body: Option<&'a Value>) -> Sending<'a>;
+}
+
+pub struct Server {
+    pub origin: String,
+    /// The path that the API lies under, with no slash at its end.
+    pub prefix: String,
+}
+
+impl Server {
+    pub fn named_by(env: &Environment, variable: &str) -> Result<Self> {
+        let url = Url::parse(required(env, variable)?).or_invalid(format!("read {variable}"))?;
+        Ok(Self { origin: url.origin().ascii_serialization(), prefix: url.path().trim_end_matches('/').to_owned() })
+    }
+}
+
+pub fn required<'a>(env: &'a Environment, variable: &str) -> Result<&'a str> {
+    env.get(variable).ok_or("it is not set").or_invalid(format!("read {variable}"))
+}
+
+pub struct Rest {
+    transport: Box<dyn Transport>,
+    /// Kept to redact it from replies.
+    token: Secret,
+}
+
+impl Rest {
+    pub fn new(transport: impl Transport + 'static, token: Secret) -> Self {
+        Self { transport: Box::new(transport), token }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> ApiResult<T> {
+        self.call(Method::GET, path, None).await?.parse()
+    }
+
+    pub async fn write(&self, method: Method, path: &str, body: &impl Serialize) -> ApiResult<Reply> {
+        let body = serde_json::to_value(body).or_invalid("encode the request").map_err(unexpected)?;
+        self.call(method, path, Some(&body)).await
+    }
+
+    /// Reads every page, and keeps what `wanted` makes of each item. `query` is empty or ends in `&`.
+    pub async fn list<T: DeserializeOwned, U>(
+        &self,
+        path: &str,
+        query: &str,
+        wanted: impl Fn(T) -> Option<U>,
+    ) -> ApiResult<Vec<U>> {
+        let (mut query, mut found) = (format!("{query}per_page=100"), Vec::new());
+        for _ in 0..MAX_PAGES {
+            let reply = self.call(Method::GET, &format!("{path}?{query}"), None).await?;
+            found.extend(reply.parse::<Vec<T>>()?.into_iter().filter_map(&wanted));
+            let Some(next) = next_query(&reply.headers, &query) else { return Ok(found) };
+            query = next;
+        }
+        Err(unexpected(Failure::invalid(format!("GET {path} has more than {MAX_PAGES} pages"))))
+    }
+
+    /// Fails only on a rate limit that is too long to wait for. An error status or a lost answer is a reply.
+    async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> ApiResult<Reply> {
+        let request = format!("{method} {}", path.split('?').next().unwrap_or(path));
+        let mut tries = 1;
+        loop {
+            let reply = self.reply(request.clone(), self.transport.send(method.clone(), path, body).await);
+            tracing::debug!(request, status = %reply.status, tries, "called the forge");
+            match retry::wait_before_retry(&method, &reply, tries, SystemTime::now()) {
+                Some(wait) if wait > MAX_WAIT => {
+                    let reason = format!("{request} is rate-limited for another {} s", wait.as_secs());
+                    let failure = Failure::invalid(reason).with_fix("run the job again after that");
+                    return Err(ApiError { kind: ErrorKind::RateLimited, failure });
+                }
+                Some(wait) if tries < MAX_TRIES => tokio::time::sleep(wait).await,
+                _ => return Ok(reply),
+            }
+            tries += 1;
+        }
+    }
+
+    fn reply(&self, request: String, sent: Sent) -> Reply {
+        let is_lost = sent.is_err();
+        let (status, headers, text) = match sent.map(Response::into_parts) {
+            Ok((head, body)) => (head.status, head.headers, String::from_utf8_lossy(&body).into_owned()),
+            Err(error) => (StatusCode::BAD_GATEWAY, HeaderMap::new(), root_cause(&*error)),
+        };
+        Reply { request, status, headers, body: text.replace(self.token.expose().trim(), "[redacted]"), is_lost }
+    }
+}
+
+fn unexpected(failure: Failure) -> ApiError {
+    ApiError { kind: ErrorKind::Unexpected, failure }
+}
+
+pub async fn collect<B: hyper::body::Body<Error: Into<AnyError>>>(response: Response<B>) -> Sent {
+    let (head, body) = response.into_parts();
+    Ok(Response::from_parts(head, Limited::new(body, MAX_REPLY_BYTES).collect().await?.to_bytes()))
+}
+
+fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+/// Takes only the query of the next page's address, so that no reply can send the token elsewhere.
+fn next_query(headers: &HeaderMap, current: &str) -> Option<String> {
+    let header = |name: &str| headers.get(name)?.to_str().ok().filter(|value| !value.is_empty());
+    if let Some(page) = header("x-next-page") {
+        return Some(format!("{}&page={}", current.split("&page=").next().unwrap_or(current), encode(page)));
+    }
+    let next = header("link")?.split('<').find(|link| link.contains("rel=\"next\""))?;
+    Some(Url::parse(next.split_once('>')?.0).ok()?.query()?.to_owned())
+}
+
+/// For one segment of a path, or one value of a query.
+pub fn encode(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+pub fn header_safe(token: &Secret) -> Result<&str> {
+    let token = token.expose().trim();
+    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(
+            Failure::invalid("the forge's token holds spaces or other odd characters").with_fix("store it again")
+        );
+    }
+    Ok(token)
+}
+
+/// Takes its proxy from the usual variables. It follows no redirect, since that could carry the token away.
+pub fn http_client(env: &Environment) -> Result<reqwest::Client> {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    for file in RootsFor::Forge.files(env) {
+        roots.add_parsable_certificates(rustls_native_certs::load_certs_from_paths(Some(&file), None).certs);
+    }
+    #[allow(deprecated, reason = "the same provider as the gateway's")]
+    let tls = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let tls = tls.with_safe_default_protocol_versions().or_invalid("prepare TLS")?.with_root_certificates(roots);
+    reqwest::Client::builder()
+        .tls_backend_preconfigured(tls.with_no_client_auth())
+        .user_agent(concat!("cordon/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .timeout(REQUEST_TIMEOUT)
+        .build()
+        .or_invalid("prepare the client for the forge")
+}
