@@ -1,35 +1,37 @@
 //! Passing, closing and signalling through file descriptors.
 
 use std::io::{self, IoSlice, IoSliceMut};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
-use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use nix::unistd::Pid;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    recvmsg, sendmsg,
+};
+use rustix::process::{self, PidfdFlags, Signal};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-/// A handle on one process that, unlike its id, is never reused. It turns readable at its exit.
+const SPACE_FOR_ONE_DESCRIPTOR: usize = rustix::cmsg_space!(ScmRights(1));
+
+/// A handle on one process that, unlike its id, is never reused. It turns readable when the process exits.
 pub fn pidfd_open(pid: Pid) -> io::Result<OwnedFd> {
-    // SAFETY: the call takes two integers and touches no memory.
-    let descriptor = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), 0) })?;
-    // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
-    Ok(unsafe { OwnedFd::from_raw_fd(descriptor as RawFd) })
+    let pid = process::Pid::from_raw(pid.as_raw()).ok_or(io::ErrorKind::InvalidInput)?;
+    Ok(process::pidfd_open(pid, PidfdFlags::empty())?)
 }
 
 /// Lets the runtime wait for a pidfd to turn readable.
 pub fn pidfd_watch(process: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
-    // SAFETY: the `AsyncFd` owns the descriptor, which so stays open and unchanged while it lives.
+    // SAFETY: the `AsyncFd` owns the descriptor, so it stays open for as long as it is registered.
     Ok(unsafe { AsyncFd::register_with_interest(process, Interest::READABLE) }?)
 }
 
 /// Sends SIGKILL. A process that is gone already is no error.
-pub fn pidfd_kill(process: BorrowedFd<'_>) -> io::Result<()> {
-    let no_info = std::ptr::null::<libc::siginfo_t>();
-    // SAFETY: the descriptor is open for the call, and the kernel accepts a null `siginfo`.
-    let result = unsafe { libc::syscall(libc::SYS_pidfd_send_signal, process.as_raw_fd(), libc::SIGKILL, no_info, 0) };
-    match Errno::result(result) {
-        Ok(_) | Err(Errno::ESRCH) => Ok(()),
+pub fn pidfd_kill(pidfd: BorrowedFd<'_>) -> io::Result<()> {
+    match process::pidfd_send_signal(pidfd, Signal::KILL) {
+        Ok(()) | Err(rustix::io::Errno::SRCH) => Ok(()),
         Err(errno) => Err(errno.into()),
     }
 }
@@ -39,6 +41,7 @@ pub fn close_inherited() -> io::Result<()> {
     let entries = std::fs::read_dir("/proc/self/fd")?.collect::<io::Result<Vec<_>>>()?;
     let descriptors = entries.iter().filter_map(|entry| entry.file_name().to_str()?.parse::<RawFd>().ok());
     for descriptor in descriptors.filter(|&descriptor| descriptor > libc::STDERR_FILENO) {
+        // rustix needs a descriptor that is known to be open, and the listing's own is closed by now.
         // SAFETY: setting this flag touches no memory and closes nothing in this process.
         match Errno::result(unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) }) {
             Ok(_) | Err(Errno::EBADF) => {}
@@ -49,21 +52,22 @@ pub fn close_inherited() -> io::Result<()> {
 }
 
 pub fn send_descriptor(socket: BorrowedFd<'_>, descriptor: BorrowedFd<'_>) -> io::Result<()> {
-    let descriptors = [descriptor.as_raw_fd()];
-    let rights = [ControlMessage::ScmRights(&descriptors)];
-    sendmsg::<()>(socket.as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None)?;
+    let (descriptors, mut space) = ([descriptor], [MaybeUninit::uninit(); SPACE_FOR_ONE_DESCRIPTOR]);
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !control.push(SendAncillaryMessage::ScmRights(&descriptors)) {
+        return Err(io::Error::other("the message has no room for a descriptor"));
+    }
+    sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
     Ok(())
 }
 
 pub fn receive_descriptor(socket: BorrowedFd<'_>) -> io::Result<OwnedFd> {
-    let mut byte = [0];
-    let mut payload = [IoSliceMut::new(&mut byte)];
-    let mut space = nix::cmsg_space!([RawFd; 1]);
-    let message = recvmsg::<()>(socket.as_raw_fd(), &mut payload, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
-    let descriptor = message.cmsgs()?.find_map(|control| match control {
-        ControlMessageOwned::ScmRights(descriptors) => descriptors.first().copied(),
+    let mut space = [MaybeUninit::uninit(); SPACE_FOR_ONE_DESCRIPTOR];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let descriptor = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
         _ => None,
     });
-    // SAFETY: the kernel has just installed this descriptor, so nothing else owns it.
-    descriptor.map(|raw| unsafe { OwnedFd::from_raw_fd(raw) }).ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
+    descriptor.ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
 }

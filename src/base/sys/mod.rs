@@ -1,4 +1,4 @@
-//! The only `unsafe`: system calls that `std` and `nix` do not wrap safely.
+//! Low-level system calls, and the only `unsafe`: three calls that no library wraps safely.
 #![allow(unsafe_code)]
 
 mod descriptors;

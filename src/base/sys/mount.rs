@@ -1,22 +1,16 @@
 //! The newer mount calls, for a view of a folder in which its files have another owner.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::Path;
 
-use nix::NixPath;
 use nix::errno::Errno;
+use rustix::fs::CWD;
+use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
 
 /// Shows `source` at `target`, read-only, with its owners translated by the maps of `user_namespace`.
 pub fn bind_with_mapped_ids(source: &Path, target: &Path, user_namespace: BorrowedFd<'_>) -> io::Result<()> {
-    let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC;
-    // SAFETY: the path is a C string that outlives the call.
-    let opened = source
-        .with_nix_path(|path| unsafe { libc::syscall(libc::SYS_open_tree, libc::AT_FDCWD, path.as_ptr(), flags) })?;
-    let raw = Errno::result(opened)? as RawFd;
-    // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
-    let tree = unsafe { OwnedFd::from_raw_fd(raw) };
-
+    let tree = open_tree(CWD, source, OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC)?;
     let attributes = libc::mount_attr {
         attr_set: libc::MOUNT_ATTR_IDMAP | libc::MOUNT_ATTR_RDONLY,
         attr_clr: 0,
@@ -28,18 +22,5 @@ pub fn bind_with_mapped_ids(source: &Path, target: &Path, user_namespace: Borrow
     Errno::result(unsafe {
         libc::syscall(libc::SYS_mount_setattr, tree_fd, itself, libc::AT_EMPTY_PATH, &raw const attributes, size)
     })?;
-
-    // SAFETY: both paths are C strings that outlive the call.
-    let moved = target.with_nix_path(|path| unsafe {
-        libc::syscall(
-            libc::SYS_move_mount,
-            tree_fd,
-            itself,
-            libc::AT_FDCWD,
-            path.as_ptr(),
-            libc::MOVE_MOUNT_F_EMPTY_PATH,
-        )
-    })?;
-    Errno::result(moved)?;
-    Ok(())
+    Ok(move_mount(&tree, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
 }

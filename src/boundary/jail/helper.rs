@@ -19,6 +19,6 @@ pub(super) fn helper(role: &str) -> Command {
 
 pub(super) fn private_mounts() -> Result<()> {
     unshare(CloneFlags::CLONE_NEWNS).or_boundary("create a new namespace for mounts")?;
-    // Or the mounts that follow would show on the host.
+    // Otherwise the mounts that follow would show on the host.
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE).or_boundary("make the mounts private")
 }

@@ -1,5 +1,5 @@
-//! Starts bubblewrap. Where the stage has an overlay, or for root, a process in between first mounts
-//! the one and gives up the other.
+//! Starts bubblewrap. If the stage has an overlay or Cordon is root, a launcher process comes first: it mounts
+//! the overlay and switches to the jail's user.
 //!
 //! Bubblewrap must run as the jail's user, who cannot reach a toolchain below a 0700 `/root`. So the
 //! launcher, in a mount namespace of its own, first binds such sources where anyone can reach them.
@@ -23,7 +23,7 @@ use crate::base::host::Owner;
 use crate::base::verdict::{Result, Step};
 use crate::boundary::stage::Overlay;
 
-/// Every host has it, and the jail needs nothing from it.
+/// Where the launcher binds sources. Every host has this folder, and the jail needs nothing from it.
 const REACHABLE: &str = "/run";
 
 #[derive(Serialize, Deserialize)]

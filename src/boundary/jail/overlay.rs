@@ -1,6 +1,6 @@
 //! Mounts the stage's overlay, in a mount namespace that only the jail descends from.
 //!
-//! The agent must own what is lent. For root, the checkout is seen through a mount that maps its owner
+//! The agent must own the files that it sees there. For root, the checkout is seen through a mount that maps its owner
 //! to the jail's user. An ordinary user owns it already, and needs a user namespace to mount at all.
 
 use std::collections::BTreeSet;
@@ -23,7 +23,7 @@ use crate::boundary::stage::Overlay;
 pub(super) const TRIAL: &str = "__overlay";
 pub(super) const NAMESPACE: &str = "__namespace";
 
-/// Tries it in a process of its own. An old kernel, a container or AppArmor may each say no.
+/// Tries the mount in a process of its own. An old kernel, a container or AppArmor may each refuse it.
 pub fn can_overlay(overlay: &Overlay) -> bool {
     let Ok(description) = serde_json::to_string(overlay) else { return false };
     let outcome = helper(TRIAL).arg(description).stdin(Stdio::null()).output();
@@ -45,13 +45,15 @@ pub(super) fn enter(overlay: &Overlay) -> Result<()> {
     let (lower, work) = (overlay.spare.join("lower"), overlay.spare.join("work"));
     fs::create_dir(&lower).and_then(|()| fs::create_dir(&work)).or_boundary("make the overlay's folders")?;
     let lower = match overlay.borrower {
-        Some(borrower) => lend(overlay, borrower, &lower).map(|()| &lower).or_boundary("map the checkout's owner")?,
+        Some(borrower) => bind_with_mapped_owner(overlay, borrower, &lower)
+            .map(|()| &lower)
+            .or_boundary("map the checkout's owner")?,
         None => &overlay.lower,
     };
     let git_dir = overlay.upper.join(".git");
     let fresh = names_in(&git_dir);
     mount_layers(lower, &overlay.upper, &work).or_boundary("mount the overlay")?;
-    // The checkout's own holds its token. If this one folder is opaque, the kernel honours the mark.
+    // The checkout's `.git` holds its token. If it stays hidden, this kernel honours opaque folders.
     if names_in(&git_dir) != fresh {
         return Err(Failure::boundary("the overlay shows the checkout's own .git"));
     }
@@ -74,7 +76,7 @@ fn mount_layers(lower: &Path, upper: &Path, work: &Path) -> io::Result<()> {
     Ok(mount(Some("overlay"), upper, Some("overlay"), MsFlags::MS_NOSUID | MsFlags::MS_NODEV, Some(options.as_str()))?)
 }
 
-/// The same user inside as outside, whose power there ends when it starts bubblewrap.
+/// Maps the user to itself. The capabilities that it gains there are lost when it starts bubblewrap.
 fn own_user_namespace(user: Owner) -> io::Result<()> {
     unshare(CloneFlags::CLONE_NEWUSER)?;
     fs::write("/proc/self/setgroups", "deny")?;
@@ -82,7 +84,7 @@ fn own_user_namespace(user: Owner) -> io::Result<()> {
 }
 
 /// The kernel takes a mount's map from a user namespace, and only a process can create one.
-fn lend(overlay: &Overlay, borrower: Owner, target: &Path) -> io::Result<()> {
+fn bind_with_mapped_owner(overlay: &Overlay, borrower: Owner, target: &Path) -> io::Result<()> {
     let mut holder = helper(NAMESPACE).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let process = holder.id().to_string();
     let namespace = (holder.stdout.take().ok_or(io::ErrorKind::BrokenPipe.into()))

@@ -1,4 +1,4 @@
-//! A jail from the supervisor's side: start it, run one command in it, and see it dead.
+//! A jail from the supervisor's side: start it, run one command in it, and wait until it has ended.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -26,7 +26,7 @@ use crate::base::sys;
 use crate::base::verdict::{Failure, Result, Step};
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
-const DEATH_TIMEOUT: Duration = Duration::from_secs(30);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A listener to make inside the jail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,7 +55,7 @@ pub struct Jail {
     control: BufReader<UnixStream>,
     init: AsyncFd<OwnedFd>,
     start: Start,
-    heard: Vec<u8>,
+    received: Vec<u8>,
 }
 
 impl Jail {
@@ -89,10 +89,10 @@ impl Jail {
             Ok(handed_out) => handed_out,
             Err(error) => {
                 drop(control);
-                return Err(obstacle::not_started(&complaint(&mut bubblewrap, &error).await));
+                return Err(obstacle::not_started(&error_output(&mut bubblewrap, &error).await));
             }
         };
-        let jail = Self { bubblewrap, control: BufReader::new(control), init, start, heard: Vec::new() };
+        let jail = Self { bubblewrap, control: BufReader::new(control), init, start, received: Vec::new() };
         for (socket, listener) in sockets.iter().zip(listeners) {
             open_listener(socket, listener).or_boundary(format!("listen on {} in the jail", listener.address))?;
         }
@@ -107,11 +107,11 @@ impl Jail {
 
     /// Waits for the program to end. May be cancelled and called again.
     pub async fn ending(&mut self) -> Result<Ending> {
-        let heard = self.control.read_until(b'\n', &mut self.heard).await;
-        match heard.and_then(|_| Ok(serde_json::from_slice(&self.heard)?)) {
+        let received = self.control.read_until(b'\n', &mut self.received).await;
+        match received.and_then(|_| Ok(serde_json::from_slice(&self.received)?)) {
             Ok(ending) => Ok(ending),
             Err(error) => {
-                Err(Failure::boundary(format!("the jail broke: {}", complaint(&mut self.bubblewrap, &error).await)))
+                Err(Failure::boundary(format!("the jail broke: {}", error_output(&mut self.bubblewrap, &error).await)))
             }
         }
     }
@@ -119,8 +119,8 @@ impl Jail {
     /// Returns only once no process of the jail is left: the kernel lets process 1 exit last.
     pub async fn end(mut self) -> Result<()> {
         sys::pidfd_kill(self.init.as_fd()).or_boundary("end the jail")?;
-        let death = timeout(DEATH_TIMEOUT, self.init.readable()).await.or_boundary("see the jail dead")?;
-        death.or_boundary("see the jail dead")?.retain_ready();
+        let exit = timeout(EXIT_TIMEOUT, self.init.readable()).await.or_boundary("wait for the jail to end")?;
+        exit.or_boundary("wait for the jail to end")?.retain_ready();
         self.bubblewrap.0.kill().await.or_boundary("collect bubblewrap")
     }
 }
@@ -135,7 +135,7 @@ impl Drop for Jail {
 struct Bubblewrap(Child);
 
 impl Drop for Bubblewrap {
-    /// The whole group: early on, bubblewrap's child waits for a word from it, and would wait forever.
+    /// Kills the whole group. During start-up bubblewrap's child waits for its parent, and would wait forever.
     fn drop(&mut self) {
         // There is an id only until the process is collected, so it cannot be someone else's.
         if let Some(id) = self.0.id() {
@@ -172,23 +172,23 @@ async fn greet(control: &mut UnixStream, greeting: &Greeting) -> io::Result<(Asy
     Ok((init, streams, sockets))
 }
 
-/// Bound from out here: the owner of a user namespace may bind its low ports, and no one inside may.
+/// The supervisor binds the socket, since it owns the jail's user namespace and only the owner may bind low ports.
 fn open_listener(socket: &OwnedFd, listener: &Listener) -> nix::Result<()> {
     bind(socket.as_raw_fd(), &SockaddrIn::from(listener.address))?;
     if listener.udp { Ok(()) } else { listen(socket, Backlog::MAXCONN) }
 }
 
-/// What bubblewrap or the init had to say about going away.
-async fn complaint(Bubblewrap(bubblewrap): &mut Bubblewrap, otherwise: &io::Error) -> String {
+/// What bubblewrap or the init printed before it exited.
+async fn error_output(Bubblewrap(bubblewrap): &mut Bubblewrap, otherwise: &io::Error) -> String {
     let mut said = Vec::new();
     let stderr = bubblewrap.stderr.take();
-    let hear_out = async {
+    let finish = async {
         if let Some(stderr) = stderr {
             stderr.take(64 * 1024).read_to_end(&mut said).await?;
         }
         bubblewrap.wait().await
     };
-    match timeout(Duration::from_secs(2), hear_out).await {
+    match timeout(Duration::from_secs(2), finish).await {
         _ if !said.is_empty() => String::from_utf8_lossy(&said).trim().to_owned(),
         Ok(Ok(status)) => format!("bubblewrap ended ({status})"),
         _ => otherwise.to_string(),

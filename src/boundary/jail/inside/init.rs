@@ -23,7 +23,7 @@ const METER_INTERVAL_MS: u16 = 100;
 
 pub fn main() -> Result<()> {
     sys::close_inherited().or_boundary("close the runner's descriptors")?;
-    // So that the kernel takes the jail before the runner when memory is short.
+    // When memory is short, the kernel must kill the jail before the runner.
     std::fs::write("/proc/self/oom_score_adj", "1000").or_boundary("raise the jail's OOM score")?;
     // The agent has our uid. This keeps it out of our memory and descriptors.
     nix::sys::prctl::set_dumpable(false).or_boundary("shield the init")?;
@@ -45,8 +45,8 @@ pub fn main() -> Result<()> {
 /// `None` when the supervisor has hung up.
 fn receive<T: DeserializeOwned>(incoming: &mut impl BufRead) -> Result<Option<T>> {
     let mut text = String::new();
-    incoming.read_line(&mut text).or_boundary("hear from the supervisor")?;
-    (!text.is_empty()).then(|| serde_json::from_str(&text)).transpose().or_boundary("understand the supervisor")
+    incoming.read_line(&mut text).or_boundary("read the supervisor's message")?;
+    (!text.is_empty()).then(|| serde_json::from_str(&text)).transpose().or_boundary("decode the supervisor's message")
 }
 
 /// Returns the child's ends. They are made in here so that the jail's user may reopen `/dev/stdout`.
@@ -71,9 +71,9 @@ fn hand_out(control: &UnixStream, greeting: &Greeting) -> io::Result<[OwnedFd; 3
 }
 
 fn limit(processes: u32) -> nix::Result<()> {
-    // A little above the quota, so that the meter sees it crossed and can name the cause.
-    let most = (u64::from(processes) + 16).min(getrlimit(Resource::RLIMIT_NPROC)?.1);
-    setrlimit(Resource::RLIMIT_NPROC, most, most)?;
+    // The limit is a little above the quota, so that the meter sees it crossed and can name the cause.
+    let max = (u64::from(processes) + 16).min(getrlimit(Resource::RLIMIT_NPROC)?.1);
+    setrlimit(Resource::RLIMIT_NPROC, max, max)?;
     // A core dump may be piped to a handler on the host.
     setrlimit(Resource::RLIMIT_CORE, 0, 0)
 }
@@ -86,7 +86,7 @@ fn spawn(start: &Start, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid
     Ok(Pid::from_raw(child.id().cast_signed()))
 }
 
-/// `None` when the supervisor has hung up, which is a second way to die with it.
+/// Returns `None` if the supervisor hangs up. That ends the jail even if `--die-with-parent` did not.
 fn supervise(child: Pid, control: &UnixStream, mut meter: Meter) -> io::Result<Option<Ending>> {
     let exit = sys::pidfd_open(child)?;
     loop {

@@ -11,7 +11,7 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompCondition, SeccompFilter, Se
 use crate::base::verdict::{Result, Step};
 
 const REFUSED: &[i64] = &[
-    // Reaching into the agent's process, and with it the stream that denials are counted from.
+    // These reach into the agent's process, which writes the stream that denials are counted from.
     libc::SYS_ptrace,
     libc::SYS_process_vm_readv,
     libc::SYS_process_vm_writev,
@@ -37,10 +37,15 @@ const REFUSED: &[i64] = &[
 /// The families that a network namespace confines. `AF_VSOCK`, for one, reaches the hypervisor.
 const SOCKET_FAMILIES: [i32; 4] = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
 
-/// x86-64 has a second set of numbers for its x32 interface, which would pass a filter on the first.
+/// x86-64 has a second interface, x32, whose calls would pass a filter on the usual numbers. Most have the usual
+/// number with this bit set. Those below have numbers of their own, which `libc` lacks (see `asm/unistd_x32.h`).
 const X32_BIT: i64 = 0x4000_0000;
 const X32_IOCTL: i64 = 514;
-const X32_REFUSED: [i64; 4] = [521, 528, 539, 540];
+const X32_PTRACE: i64 = 521;
+const X32_KEXEC_LOAD: i64 = 528;
+const X32_PROCESS_VM_READV: i64 = 539;
+const X32_PROCESS_VM_WRITEV: i64 = 540;
+const X32_RENUMBERED: [i64; 5] = [X32_IOCTL, X32_PTRACE, X32_KEXEC_LOAD, X32_PROCESS_VM_READV, X32_PROCESS_VM_WRITEV];
 
 pub(super) fn install() -> Result<()> {
     let program = program().or_boundary("build the seccomp filter")?;
@@ -57,9 +62,8 @@ fn program() -> std::result::Result<BpfProgram, seccompiler::BackendError> {
     let mut rules: BTreeMap<i64, Vec<SeccompRule>> = REFUSED.iter().map(|&call| (call, Vec::new())).collect();
     rules.extend([(libc::SYS_socket, vec![other_family]), (libc::SYS_ioctl, keystrokes)]);
     if cfg!(target_arch = "x86_64") {
-        let twins =
-            rules.keys().copied().chain(X32_REFUSED).chain([X32_IOCTL]).map(|call| (call | X32_BIT, Vec::new()));
-        rules.extend(twins.collect::<Vec<_>>());
+        let x32_calls = rules.keys().copied().chain(X32_RENUMBERED).map(|call| (call | X32_BIT, Vec::new()));
+        rules.extend(x32_calls.collect::<Vec<_>>());
     }
     let refusal = SeccompAction::Errno(libc::EPERM.cast_unsigned());
     SeccompFilter::new(rules, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?.try_into()

@@ -15,7 +15,7 @@ const MIB: u64 = 1 << 20;
 
 pub(super) struct Meter {
     quota: Quota,
-    most_memory: u64,
+    max_memory: u64,
     writable: Vec<PathBuf>,
     /// The free space that stays the runner's, whatever the quota.
     reserve: u64,
@@ -29,7 +29,7 @@ impl Meter {
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Ok(Self {
             quota: start.quota,
-            most_memory: start.quota.memory.unwrap_or(total / 4 * 3),
+            max_memory: start.quota.memory.unwrap_or(total / 4 * 3),
             writable: start.writable.clone(),
             reserve: free_space()? / 10,
             started: since_epoch.as_nanos().try_into().unwrap_or(i64::MAX),
@@ -45,15 +45,15 @@ impl Meter {
             return over("processes", format!("the jail ran more than {} processes and threads", self.quota.processes));
         }
         if self.is_over_memory(&processes)? {
-            return over("memory", format!("the jail used more than {} MiB of memory", self.most_memory / MIB));
+            return over("memory", format!("the jail used more than {} MiB of memory", self.max_memory / MIB));
         }
         if free_space()? < self.reserve {
             return over("disk", "the jail left the runner less than a tenth of its free disk space".to_owned());
         }
         let disk = self.quota.disk;
         match disk {
-            Some(most) if (is_last || Instant::now() >= self.next_walk) && self.written() > most => {
-                over("disk", format!("the jail wrote more than {} MiB to disk", most / MIB))
+            Some(max) if (is_last || Instant::now() >= self.next_walk) && self.written() > max => {
+                over("disk", format!("the jail wrote more than {} MiB to disk", max / MIB))
             }
             _ => Ok(None),
         }
@@ -62,7 +62,7 @@ impl Meter {
     fn is_over_memory(&self, processes: &[Process]) -> io::Result<bool> {
         let shared = statvfs("/dev/shm")?;
         let in_files = (shared.blocks() - shared.blocks_free()) * shared.fragment_size();
-        let is_over = |size: fn(&Process) -> u64| in_files + processes.iter().map(size).sum::<u64>() > self.most_memory;
+        let is_over = |size: fn(&Process) -> u64| in_files + processes.iter().map(size).sum::<u64>() > self.max_memory;
         // The cheap figure counts pages shared after a fork many times, so it is only a first look.
         Ok(is_over(|process| process.resident) && is_over(Process::proportional))
     }
