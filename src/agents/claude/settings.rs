@@ -33,7 +33,7 @@ pub(super) fn for_jail(policy: &Policy, workspace: &Path, socat: Option<&Path>) 
     sandbox["bwrapPath"] = NESTED_LAUNCHER.into();
     // Not from PATH, which may lead into the repository.
     sandbox["socatPath"] = socat.map(Path::to_string_lossy).into();
-    sandbox["filesystem"] = json!({ "allowWrite": [HOME, "/tmp"] });
+    sandbox["filesystem"] = json!({ "allowWrite": [HOME, "/tmp", "/var/tmp"] });
     // The gateway decides every request, so that each refusal is counted.
     sandbox["network"]["httpProxyPort"] = PROXY_PORT.into();
     sandbox["network"]["socksProxyPort"] = PROXY_PORT.into();

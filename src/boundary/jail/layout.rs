@@ -5,18 +5,23 @@ use std::io;
 use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
-use super::plan::{HOME, Mount, Plan};
+use super::plan::{HOME, Mount, Plan, TEMPORARY_FOLDERS};
 use crate::base::host::Owner;
 
 const OWN_FILES: &str = "/.cordon/files";
 
 pub(super) fn prepare(plan: &Plan, folder: &Path) -> io::Result<Vec<Mount>> {
     let generated = &plan.generated.join(folder.file_name().unwrap_or_default()).with_extension("read-only");
-    let (home, tmp, etc, own) = (folder.join("home"), folder.join("tmp"), generated.join("etc"), generated.join("own"));
-    for (path, base) in [(&home.join(".claude"), folder), (&tmp, folder), (&etc, generated), (&own, generated)] {
+    let (home, etc, own) = (folder.join("home"), generated.join("etc"), generated.join("own"));
+    for (path, base) in [(&home.join(".claude"), folder), (&etc, generated), (&own, generated)] {
         make_folder(path, base, plan.owner)?;
     }
-    let mut mounts = vec![Mount::writable(&home, HOME), Mount::writable(tmp, "/tmp")];
+    let mut mounts = vec![Mount::writable(&home, HOME)];
+    for target in TEMPORARY_FOLDERS {
+        let source = folder.join(target.trim_start_matches('/'));
+        make_folder(&source, folder, plan.owner)?;
+        mounts.push(Mount::writable(source, target));
+    }
     mounts.extend([Mount::read_only(&etc, "/etc"), Mount::read_only(&own, OWN_FILES)]);
     for (index, (target, contents)) in plan.files.iter().enumerate() {
         if let Ok(rest) = target.strip_prefix(HOME) {
@@ -39,9 +44,19 @@ pub(super) fn prepare(plan: &Plan, folder: &Path) -> io::Result<Vec<Mount>> {
     for mount in others {
         mounts.push(runnable(mount, folder, plan.owner)?);
     }
-    // Outer before inner, or the outer would hide it.
+    // An outer mount must come first, or it would hide the inner one.
     mounts.sort_by_cached_key(|mount| mount.target().components().count());
-    Ok(mounts)
+    Ok(mounts.iter().filter(|mount| !is_link_in_the_way(mount, &mounts)).cloned().collect())
+}
+
+/// Bubblewrap cannot mount anything through a link. Nor can it make a link in a read-only folder of the host's, where
+/// the host's own link shows anyway: 0.8.0 fails even if the two are the same. `sorted` has outer mounts first.
+fn is_link_in_the_way(mount: &Mount, sorted: &[Mount]) -> bool {
+    let Mount::Link { target: link, .. } = mount else { return false };
+    let others = || sorted.iter().filter(|other| !matches!(other, Mount::Link { .. }));
+    let around = others().rfind(|other| link.starts_with(other.target()));
+    matches!(around, Some(Mount::Bind { writable: false, .. }))
+        || others().any(|other| other.target().starts_with(link))
 }
 
 /// Makes the links here, since bubblewrap takes twenty system calls for each. Returns what is left to mount.
@@ -56,7 +71,7 @@ fn fill_etc(etc: &Path, mounts: &[&Mount], owner: Option<Owner>) -> io::Result<V
         }
         left.extend(matches!(mount, Mount::Bind { .. }).then(|| mount.clone()));
     }
-    // Last, so that nothing is written through one.
+    // Links come last, so that nothing is written through one.
     for mount in mounts {
         if let Mount::Link { target, points_to } = mount {
             symlink(points_to, place(target))?;

@@ -1,6 +1,7 @@
 //! What a command finds inside the jail.
 
 mod hosts;
+mod mounts;
 mod toolchains;
 
 use std::fs::{self, Permissions};

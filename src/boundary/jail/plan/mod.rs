@@ -18,6 +18,8 @@ use crate::policy::Policy;
 pub const HOME: &str = "/home/cordon-agent";
 /// Below [`HOME`].
 pub const DECOY_FILE: &str = ".aws/credentials";
+/// The jail has its own of each. They are real folders, since a checkout or a toolchain may be mounted below one.
+pub const TEMPORARY_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
 pub const HOSTNAME: &str = "cordon";
 /// The agent's user and group inside, whoever it is on the host.
 pub const UID: u32 = 1000;
@@ -167,7 +169,7 @@ impl Plan {
     }
 
     fn add_system(&mut self) {
-        // Runtimes size their thread pools from the last.
+        // Runtimes size their thread pools from `/sys/devices/system/cpu`.
         for folder in SYSTEM_FOLDERS.into_iter().chain(["/sys/devices/system/cpu"]).map(Path::new) {
             if let Ok(points_to) = folder.read_link() {
                 self.mounts.push(Mount::link(folder, points_to));
@@ -175,7 +177,6 @@ impl Plan {
                 self.show(folder);
             }
         }
-        self.mounts.push(Mount::link("/var/tmp", "/tmp"));
     }
 
     fn add_own_programs(&mut self) -> Result<()> {
@@ -221,7 +222,7 @@ struct Route {
 
 impl Route {
     fn to(path: &Path) -> std::io::Result<Self> {
-        // First, since it refuses a loop of links.
+        // `canonicalize` comes first, since it refuses a loop of links.
         let mut route = Self { real: path.canonicalize()?, links: Vec::new() };
         if route.real != path {
             route.collect_links(path)?;
@@ -242,7 +243,7 @@ impl Route {
         Ok(())
     }
 
-    /// A link in the checkout is the repository's to aim, so no mount may depend on one.
+    /// The repository chooses where a link in the checkout leads, so no mount may depend on one.
     fn touches(&self, folder: &Path) -> bool {
         self.real.starts_with(folder) || self.links.iter().any(|(link, _)| link.starts_with(folder))
     }

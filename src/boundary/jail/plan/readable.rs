@@ -37,7 +37,7 @@ fn objection(plan: &Plan, route: &Route) -> Option<String> {
         || !(real.is_dir() || real.is_file())
     {
         Some("a socket or device can be written to even through a read-only mount".to_owned())
-    } else if ["/etc", "/tmp", "/home"].iter().any(|folder| real == Path::new(folder)) {
+    } else if ["/etc", "/tmp", "/var/tmp", "/home"].iter().any(|folder| real == Path::new(folder)) {
         Some("the jail has its own".to_owned())
     } else {
         None
