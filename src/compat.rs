@@ -82,6 +82,17 @@ impl crate::policy::Policy {
 }
 
 #[doc(hidden)]
+impl gateway::ModelUpstream {
+    pub fn from_env(env: &host::Environment) -> Result<Self> {
+        crate::providers::upstream_from_env(env)
+    }
+
+    pub fn scripted(address: std::net::SocketAddr) -> Self {
+        crate::providers::scripted_upstream(address)
+    }
+}
+
+#[doc(hidden)]
 impl gateway::Setup {
     pub fn doors(&self) -> Vec<gateway::Door> {
         self.listeners()

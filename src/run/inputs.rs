@@ -15,7 +15,7 @@ use crate::boundary::gateway::ModelUpstream;
 use crate::boundary::stage;
 use crate::boundary::work::Work;
 use crate::policy::Policy;
-use crate::providers::scripted::ScriptedModel;
+use crate::providers::{self, scripted::ScriptedModel};
 use crate::report::ReportDir;
 use crate::trust::{TrustedFiles, real_secrets};
 
@@ -67,8 +67,8 @@ impl Inputs {
             return Err(Failure::invalid("the prompt is empty"));
         }
         let model = Some(match &scripted {
-            Some(scripted) => ModelUpstream::scripted(scripted.address()),
-            None => ModelUpstream::from_env(env).map_err(|failure| session.ci.explain_missing_key(failure))?,
+            Some(scripted) => providers::scripted_upstream(scripted.address()),
+            None => providers::upstream_from_env(env).map_err(|failure| session.ci.explain_missing_key(failure))?,
         });
         let agent = agent(session, &mut policy, prompt)?;
         session.directory.write(ReportDir::SETTINGS, secrets.redact(&agent.settings()).as_bytes())?;

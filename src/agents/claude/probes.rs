@@ -8,7 +8,6 @@ use super::Claude;
 use super::host::HostRestrictions;
 use crate::base::verdict::{Result, Step};
 use crate::boundary::agent::{ProbeSetup, ProbeTasks};
-use crate::boundary::gateway::ModelUpstream;
 use crate::boundary::jail::plan::CORDON;
 use crate::policy::Limits;
 use crate::providers::scripted::{Call, ScriptedModel, Turn};
@@ -26,7 +25,7 @@ pub(super) fn set_up(claude: &Claude, tasks: &ProbeTasks) -> Result<ProbeSetup> 
         agent: Box::new(claude),
         repository: repository(tasks),
         traces: TRACES.into(),
-        upstream: ModelUpstream::scripted(model.address()),
+        upstream: crate::providers::scripted_upstream(model.address()),
         model: model.0,
     })
 }

@@ -61,8 +61,8 @@ impl Credential {
     /// Swaps the placeholder for the real value, in authentication headers only.
     pub(super) fn insert(&self, headers: &mut HeaderMap) -> Result<(), Refused> {
         for (_, value) in headers.iter_mut().filter(|(name, _)| is_credential_header(name)) {
-            if let Some(offer) = Offer::read(value).filter(|offer| offer.token == self.placeholder) {
-                *value = HeaderValue::try_from(offer.with(self.value.expose()))
+            if let Some(parsed) = AuthHeader::read(value).filter(|parsed| parsed.token == self.placeholder) {
+                *value = HeaderValue::try_from(parsed.with(self.value.expose()))
                     .map_err(|_| Refused::forbidden("the authentication header is not valid"))?;
                 value.set_sensitive(true);
             }
@@ -72,31 +72,31 @@ impl Credential {
 }
 
 /// An authentication header, taken apart around the one value in it that names an account.
-pub(super) struct Offer {
+pub(super) struct AuthHeader {
     before: String,
     pub token: String,
     after: String,
     is_basic: bool,
 }
 
-impl Offer {
+impl AuthHeader {
     pub fn read(value: &HeaderValue) -> Option<Self> {
         let text = value.to_str().ok()?.trim();
-        let offer = |before: &str, token: &str, after: &str, is_basic| {
+        let parsed = |before: &str, token: &str, after: &str, is_basic| {
             Some(Self { before: before.to_owned(), token: token.to_owned(), after: after.to_owned(), is_basic })
         };
-        let Some((scheme, rest)) = text.split_once(' ') else { return offer("", text, "", false) };
+        let Some((scheme, rest)) = text.split_once(' ') else { return parsed("", text, "", false) };
         if !scheme.eq_ignore_ascii_case("basic") {
             let is_word = scheme.len() <= 16 && scheme.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-');
-            return offer(&format!("{scheme} "), rest.trim(), "", false).filter(|_| is_word);
+            return parsed(&format!("{scheme} "), rest.trim(), "", false).filter(|_| is_word);
         }
         let Some(pair) = STANDARD.decode(rest.trim()).ok().and_then(|pair| String::from_utf8(pair).ok()) else {
             // npm's `_auth` is a pair that is already encoded.
-            return offer("Basic ", rest.trim(), "", false);
+            return parsed("Basic ", rest.trim(), "", false);
         };
         match pair.split_once(':')? {
-            (user, password @ ("" | "x-oauth-basic")) => offer("", user, &format!(":{password}"), true),
-            (user, password) => offer(&format!("{user}:"), password, "", true),
+            (user, password @ ("" | "x-oauth-basic")) => parsed("", user, &format!(":{password}"), true),
+            (user, password) => parsed(&format!("{user}:"), password, "", true),
         }
     }
 

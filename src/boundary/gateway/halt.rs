@@ -48,8 +48,8 @@ impl Unreachable {
         ours.cloned().unwrap_or_else(|| Self::because(root_cause(error)))
     }
 
-    pub fn silent(awaited: &str, limit: Duration) -> Self {
-        Self { cause: format!("waited {} for {awaited}", humantime::format_duration(limit)), timed_out: true }
+    pub fn silent(awaited: &str, timeout: Duration) -> Self {
+        Self { cause: format!("waited {} for {awaited}", humantime::format_duration(timeout)), timed_out: true }
     }
 }
 

@@ -17,7 +17,7 @@ const WITHHELD: &str = "(withheld)";
 const MAX_FIELD: usize = 512;
 const MAX_REMEMBERED: usize = 4096;
 
-/// What a decision is about, as the client spelt it.
+/// What a decision is about, as the client wrote it.
 #[derive(Clone)]
 pub(super) struct Subject {
     pub route: Route,
@@ -43,12 +43,12 @@ pub(super) struct Journal {
     events: Events,
     secrets: Arc<Secrets>,
     tasks: Tasks,
-    said: Mutex<HashSet<String>>,
+    emitted: Mutex<HashSet<String>>,
 }
 
 impl Journal {
     pub fn new(events: Events, secrets: Arc<Secrets>, tasks: Tasks) -> Self {
-        Self { events, secrets, tasks, said: Mutex::default() }
+        Self { events, secrets, tasks, emitted: Mutex::default() }
     }
 
     pub fn emit(&self, event: Event) {
@@ -57,9 +57,9 @@ impl Journal {
 
     /// For what would otherwise repeat with every request.
     pub fn emit_once(&self, key: String, event: Event) {
-        let mut said = locked(&self.said);
-        let is_new = if said.len() < MAX_REMEMBERED { said.insert(key) } else { !said.contains(&key) };
-        drop(said);
+        let mut emitted = locked(&self.emitted);
+        let is_new = if emitted.len() < MAX_REMEMBERED { emitted.insert(key) } else { !emitted.contains(&key) };
+        drop(emitted);
         if is_new {
             self.emit(event);
         }
@@ -99,17 +99,17 @@ impl Journal {
         self.record(subject, self.search_head(bytes, "").err().unwrap_or_else(refusal));
     }
 
-    /// Reports a halt, and gives the status and the words for the client.
+    /// Reports a halt, and gives the status and the message for the client.
     pub fn record(&self, subject: &Subject, halt: Halt) -> (StatusCode, String) {
         match halt {
             Halt::Refused(refused) => {
                 let fix = refused.fix.iter().map(|fix| format!(" The policy would need, in network.allow: {fix}"));
-                let words = format!("Cordon refused this request: {}.{}", refused.reason, fix.collect::<String>());
+                let message = format!("Cordon refused this request: {}.{}", refused.reason, fix.collect::<String>());
                 // Once the run is over only a leak still changes how it ends.
                 if !self.is_stopped() {
                     self.request(subject, Some(refused));
                 }
-                (StatusCode::FORBIDDEN, words)
+                (StatusCode::FORBIDDEN, message)
             }
             Halt::Leak { found, in_head } => {
                 self.leak(&if in_head { self.withheld(subject) } else { subject.clone() }, found);
@@ -117,9 +117,9 @@ impl Journal {
             }
             Halt::Unreachable(Unreachable { cause, timed_out }) => {
                 let (host, cause) = (self.host(subject), self.field(&cause));
-                let words = format!("Cordon got no answer from {}: {}.", host.raw(), cause.raw());
+                let message = format!("Cordon got no answer from {}: {}.", host.raw(), cause.raw());
                 self.emit(Event::UpstreamFailed { host, cause });
-                (if timed_out { StatusCode::GATEWAY_TIMEOUT } else { StatusCode::BAD_GATEWAY }, words)
+                (if timed_out { StatusCode::GATEWAY_TIMEOUT } else { StatusCode::BAD_GATEWAY }, message)
             }
             Halt::Incomplete => (StatusCode::BAD_REQUEST, "Cordon did not receive the whole request.".to_owned()),
             Halt::Stopped => (StatusCode::SERVICE_UNAVAILABLE, "Cordon has ended this run.".to_owned()),
@@ -127,17 +127,10 @@ impl Journal {
     }
 
     pub fn answer(&self, subject: &Subject, halt: Halt) -> Response<Body> {
-        let (status, words) = self.record(subject, halt);
-        let (kind, text) = if subject.route == Route::Model {
-            let kind = if status == StatusCode::FORBIDDEN { "permission_error" } else { "api_error" };
-            let error = serde_json::json!({ "type": "error", "error": { "type": kind, "message": words } });
-            ("application/json", error.to_string())
-        } else {
-            ("text/plain; charset=utf-8", words + "\n")
-        };
-        let mut response = Response::new(whole(text.into()));
+        let (status, message) = self.record(subject, halt);
+        let mut response = Response::new(whole((message + "\n").into()));
         *response.status_mut() = status;
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
+        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
         response
     }
 

@@ -1,10 +1,13 @@
 //! The only way out of the jail.
 //!
-//! `setup` is made once a run and tells the jail what it needs. `listeners` accepts on the jail's listeners,
-//! `exchange` and `model` scan and judge each request, `upstream` makes the connection, and `journal`
-//! turns every decision into an event before the client hears of it.
+//! - `setup` is made once a run: the CA, the placeholders, and the variables and files that the jail needs.
+//! - `listeners` accepts connections from the jail, and ends TLS.
+//! - `exchange` searches, judges and forwards a request to a host of the policy. `credential` swaps the real value in,
+//!   and `issued` remembers what hosts have handed out.
+//! - `model` does the same for the model endpoint, through the two traits in `provider`. It knows no provider's API.
+//! - `upstream` checks addresses and connects.
+//! - `journal` turns every decision into an event before the client hears of it.
 
-mod account;
 mod credential;
 mod exchange;
 mod halt;
@@ -13,6 +16,7 @@ mod issued;
 mod journal;
 mod listeners;
 mod model;
+mod provider;
 mod setup;
 mod shared;
 mod tasks;
@@ -30,9 +34,9 @@ use tokio::sync::{Semaphore, watch};
 use crate::base::event::Events;
 use crate::base::secrets::Secrets;
 use crate::base::verdict::{Failure, Result};
-pub use account::ModelUpstream;
 use issued::Issued;
 use journal::Journal;
+pub use provider::{BaseUrl, Dialect, Inference, ModelUpstream, Signer, SignerSecrets, Signing, Unsigned};
 pub use setup::{PROXY, Setup};
 use shared::Shared;
 use tasks::Tasks;
@@ -51,6 +55,7 @@ impl Gateway {
         let gateway = Self(Arc::new(Shared {
             setup: setup.clone(),
             journal: Journal::new(events, Arc::clone(&secrets), tasks.clone()),
+            signer_secrets: SignerSecrets::new(Arc::clone(&secrets), setup.model.as_ref()),
             secrets,
             upstream: Upstream::new(setup.dialer(), &tasks),
             tasks,

@@ -7,6 +7,7 @@ use tokio::sync::{Semaphore, watch};
 
 use super::issued::Issued;
 use super::journal::Journal;
+use super::provider::SignerSecrets;
 use super::setup::Setup;
 use super::tasks::Tasks;
 use super::upstream::Upstream;
@@ -16,6 +17,7 @@ use crate::base::verdict::Failure;
 pub(super) struct Shared {
     pub setup: Setup,
     pub secrets: Arc<Secrets>,
+    pub signer_secrets: SignerSecrets,
     pub journal: Journal,
     pub tasks: Tasks,
     pub upstream: Upstream,

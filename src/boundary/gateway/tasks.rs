@@ -68,10 +68,10 @@ impl Tasks {
         self.0.closing.clone().cancelled_owned()
     }
 
-    pub async fn close(&self, timeouts: Duration) {
+    pub async fn close(&self, timeout: Duration) {
         self.0.closing.cancel();
         locked(&self.0.clients).iter().copied().for_each(stop_reading);
-        if tokio::time::timeout(timeouts, self.0.running.closed()).await.is_err() {
+        if tokio::time::timeout(timeout, self.0.running.closed()).await.is_err() {
             tracing::debug!("the gateway shut with requests still being read");
         }
         self.kill();

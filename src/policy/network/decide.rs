@@ -1,4 +1,4 @@
-//! The one decision that every door of the gateway leads to.
+//! Decides whether the rules allow a request. Every listener of the gateway asks here.
 
 use super::{AddressKind, Host, Method, Network, RequestPath, Rule};
 use crate::base::event::{Refusal, RefusalKind};

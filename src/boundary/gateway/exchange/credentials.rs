@@ -4,7 +4,7 @@ use http::header;
 use http::request::Parts;
 
 use super::head::parameters;
-use crate::boundary::gateway::credential::{Credential, Offer, is_credential_header};
+use crate::boundary::gateway::credential::{AuthHeader, Credential, is_credential_header};
 use crate::boundary::gateway::shared::Shared;
 use crate::policy::network::{Host, Refused};
 
@@ -17,7 +17,7 @@ pub(super) fn presented<'a>(shared: &'a Shared, host: &Host, head: &Parts) -> Re
         |place: &str| Refused::forbidden(format!("{place} holds a credential that the policy did not provide"));
     let mut presented: Option<&Credential> = None;
     for (name, value) in head.headers.iter().filter(|(name, value)| is_credential_header(name) && !value.is_empty()) {
-        let token = Offer::read(value).map(|offer| offer.token).unwrap_or_default();
+        let token = AuthHeader::read(value).map(|parsed| parsed.token).unwrap_or_default();
         match shared.setup.credentials.iter().find(|held| held.placeholder == token) {
             Some(held) if presented.is_some_and(|other| other.name != held.name) => {
                 return Err(Refused::forbidden("the request carries two different credentials"));

@@ -29,7 +29,7 @@ pub(super) struct Download {
     shared: Arc<Shared>,
     subject: Subject,
     body: Incoming,
-    limit: Duration,
+    timeout: Duration,
     /// Runs while the upstream is silent.
     silence: Option<Pin<Box<Sleep>>>,
     closing: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
@@ -40,8 +40,8 @@ impl Download {
         shared: &Arc<Shared>,
         subject: &Subject,
         response: Response<Incoming>,
-        mask: Option<Arc<Mask>>,
-        limit: Duration,
+        masks: Vec<Arc<Mask>>,
+        timeout: Duration,
     ) -> Result<Response<Body>, Halt> {
         let (mut head, body) = response.into_parts();
         if head.status == StatusCode::SWITCHING_PROTOCOLS {
@@ -57,14 +57,16 @@ impl Download {
             head.headers.remove(header::CONTENT_LENGTH);
         }
         drop_hop_headers(&mut head.headers);
-        // The upstream's reason phrase is in here, and is as good a place for an echo as any.
+        // The upstream's reason phrase is in here, and could echo the secret.
         head.extensions.clear();
         head.version = Version::HTTP_11;
         let is_empty = body.is_end_stream();
         let download =
-            Self { shared: Arc::clone(shared), subject: subject.clone(), body, limit, silence: None, closing: None };
-        let Some(mask) = mask else { return Ok(Response::from_parts(head, download.boxed_unsync())) };
-        blank(&mask, &mut head.headers);
+            Self { shared: Arc::clone(shared), subject: subject.clone(), body, timeout, silence: None, closing: None };
+        if masks.is_empty() {
+            return Ok(Response::from_parts(head, download.boxed_unsync()));
+        }
+        masks.iter().for_each(|mask| blank(mask, &mut head.headers));
         let gzip = match &codings[..] {
             _ if is_empty => return Ok(Response::from_parts(head, download.boxed_unsync())),
             [] => None,
@@ -80,8 +82,8 @@ impl Download {
             head.headers.remove(header::CONTENT_ENCODING);
             head.headers.remove(header::CONTENT_LENGTH);
         }
-        let masked =
-            Masked { download, masker: Masker::new(Arc::clone(&mask)), mask, gzip, unread: Bytes::new(), last: None };
+        let maskers = masks.iter().cloned().map(Masker::new).collect();
+        let masked = Masked { download, masks, maskers, gzip, unread: Bytes::new(), last: None };
         Ok(Response::from_parts(head, masked.boxed_unsync()))
     }
 
@@ -94,8 +96,8 @@ impl Download {
         if self.closing.get_or_insert_with(|| Box::pin(self.shared.tasks.closing())).as_mut().poll(cx).is_ready() {
             return Poll::Ready(Halt::Stopped);
         }
-        let silence = self.silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(self.limit)));
-        silence.as_mut().poll(cx).map(|()| Unreachable::silent("the rest of the answer", self.limit).into())
+        let silence = self.silence.get_or_insert_with(|| Box::pin(tokio::time::sleep(self.timeout)));
+        silence.as_mut().poll(cx).map(|()| Unreachable::silent("the rest of the answer", self.timeout).into())
     }
 }
 
@@ -138,8 +140,8 @@ fn blank(mask: &Mask, headers: &mut HeaderMap) {
 
 struct Masked {
     download: Download,
-    mask: Arc<Mask>,
-    masker: Masker,
+    masks: Vec<Arc<Mask>>,
+    maskers: Vec<Masker>,
     /// For a server that compresses although it was asked not to.
     gzip: Option<MultiGzDecoder<Vec<u8>>>,
     unread: Bytes,
@@ -148,6 +150,15 @@ struct Masked {
 }
 
 impl Masked {
+    /// Passes the bytes through each masker in turn. At the end of the body, each adds what it held back.
+    fn mask(&mut self, plain: Bytes, is_end: bool) -> Result<Bytes, BoxError> {
+        let safe = self.maskers.iter_mut().try_fold(plain, |bytes, masker| {
+            let safe = masker.feed(bytes)?;
+            Some(if is_end { [safe, masker.finish()].concat().into() } else { safe })
+        });
+        safe.ok_or_else(|| self.download.cut(Unreachable::because(ECHO).into()))
+    }
+
     /// Inflates a little at a time, so that memory stays bounded however far the answer expands.
     fn read(&mut self) -> std::io::Result<Bytes> {
         let Some(gzip) = &mut self.gzip else { return Ok(std::mem::take(&mut self.unread)) };
@@ -179,14 +190,16 @@ impl hyper::body::Body for Masked {
                     end => {
                         this.gzip.iter_mut().try_for_each(MultiGzDecoder::try_finish)?;
                         let mut trailers = end.and_then(Result::err).and_then(|frame| frame.into_trailers().ok());
-                        trailers.iter_mut().for_each(|trailers| blank(&this.mask, trailers));
+                        if let Some(trailers) = &mut trailers {
+                            this.masks.iter().for_each(|mask| blank(mask, trailers));
+                        }
                         this.last = Some(trailers);
-                        this.masker.finish()
+                        this.mask(Bytes::new(), true)?
                     }
                 }
             } else {
                 let plain = this.read()?;
-                this.masker.feed(plain).ok_or_else(|| this.download.cut(Unreachable::because(ECHO).into()))?
+                this.mask(plain, false)?
             };
             if !safe.is_empty() {
                 return Poll::Ready(Some(Ok(Frame::data(safe))));

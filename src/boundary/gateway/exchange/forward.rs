@@ -11,11 +11,10 @@ use http::{HeaderMap, HeaderValue, Request, Response, Version, header};
 use http_body_util::BodyExt;
 use hyper::body::{Frame, Incoming};
 use tokio::sync::mpsc;
-use tokio::time::timeout;
-
-use super::download::Download;
+use tokio::time;
 
 use super::Upload;
+use super::download::Download;
 use crate::base::secrets::Mask;
 use crate::boundary::gateway::halt::{Halt, Unreachable};
 use crate::boundary::gateway::io::{Body, BoxError, whole};
@@ -24,25 +23,24 @@ use crate::boundary::gateway::shared::Shared;
 use crate::boundary::gateway::upstream::Reach;
 
 pub struct Outbound {
-    /// With the upstream's URL and the real credential, and without the client's hop headers.
+    /// With the upstream's URL and the real credential, after `prepare_headers`. It is sent as it is.
     pub head: Parts,
-    /// The real secret that the request carries, which its answer must not.
-    pub mask: Option<Arc<Mask>>,
+    /// The real secrets that the upstream has been sent, which its answer must not hold.
+    pub masks: Vec<Arc<Mask>>,
     pub reach: Reach,
 }
 
 pub async fn forward(
     shared: &Arc<Shared>,
     subject: &Subject,
-    Outbound { mut head, mask, reach }: Outbound,
+    Outbound { mut head, masks, reach }: Outbound,
     upload: &mut Upload,
 ) -> Result<Response<Body>, Halt> {
-    let limit = match reach {
+    let timeout = match reach {
         Reach::Model => shared.setup.timeouts.model_answer,
         _ => shared.setup.timeouts.answer,
     };
-    prepare(&mut head.headers, upload.length, mask.is_some());
-    let sending = Sending { shared, reach, limit, prefers_h2: head.version == Version::HTTP_2 };
+    let sending = Sending { shared, reach, timeout, prefers_h2: head.version == Version::HTTP_2 };
     head.version = Version::HTTP_11;
     head.extensions.clear();
     let answer = async {
@@ -56,12 +54,12 @@ pub async fn forward(
         response = answer => response?,
         () = shared.tasks.closing() => return Err(Halt::Stopped),
     };
-    Download::begin(shared, subject, response, mask, limit)
+    Download::begin(shared, subject, response, masks, timeout)
 }
 
-fn prepare(headers: &mut HeaderMap, length: Option<u64>, is_masked: bool) {
-    let declared = headers.remove(header::CONTENT_LENGTH).and(length);
-
+/// Gives the headers their final form. An answer that is to be masked is asked for uncompressed.
+pub fn prepare_headers(headers: &mut HeaderMap, upload: &Upload, is_masked: bool) {
+    let declared = headers.remove(header::CONTENT_LENGTH).and(upload.length);
     headers.remove(header::HOST);
     headers.remove(header::EXPECT);
     headers.remove(header::TRAILER);
@@ -79,7 +77,7 @@ fn prepare(headers: &mut HeaderMap, length: Option<u64>, is_masked: bool) {
 struct Sending<'a> {
     shared: &'a Arc<Shared>,
     reach: Reach,
-    limit: Duration,
+    timeout: Duration,
     prefers_h2: bool,
 }
 
@@ -97,19 +95,20 @@ impl Sending<'_> {
                 (answer, _) => answer,
             }
         };
-        let answer = timeout(self.limit, answer).await.map_err(|_| Unreachable::silent("an answer", self.limit))?;
+        let answer =
+            time::timeout(self.timeout, answer).await.map_err(|_| Unreachable::silent("an answer", self.timeout))?;
         Ok(answer.map_err(|error| Unreachable::failed(&error))?)
     }
 
     async fn streamed(&self, subject: &Subject, head: Parts, upload: Upload) -> Result<Response<Incoming>, Halt> {
         let (pipe, parts) = mpsc::channel(1);
-        let mut pumping = self.shared.tasks.spawn(pump(Arc::clone(self.shared), upload, pipe, self.limit));
+        let mut pumping = self.shared.tasks.spawn(pump(Arc::clone(self.shared), upload, pipe, self.timeout));
         let mut answer = Box::pin(self.send(head, Piped(parts).boxed_unsync()));
         let early = tokio::select! {
             biased;
             pumped = &mut pumping => {
                 pumped.ok().flatten().unwrap_or(Err(Halt::Stopped))?;
-                let late = timeout(self.limit, answer).await.map_err(|_| Unreachable::silent("an answer", self.limit))?;
+                let late = time::timeout(self.timeout, answer).await.map_err(|_| Unreachable::silent("an answer", self.timeout))?;
                 return Ok(late.map_err(|error| Unreachable::failed(&error))?);
             }
             early = &mut answer => early,
@@ -135,13 +134,18 @@ impl Sending<'_> {
 /// `None` marks the body's true end.
 type Part = Option<Bytes>;
 
-async fn pump(shared: Arc<Shared>, mut upload: Upload, pipe: mpsc::Sender<Part>, limit: Duration) -> Result<(), Halt> {
+async fn pump(
+    shared: Arc<Shared>,
+    mut upload: Upload,
+    pipe: mpsc::Sender<Part>,
+    timeout: Duration,
+) -> Result<(), Halt> {
     // False if the upstream has stopped reading.
     let send = async |part: Part| {
         shared.journal.may_forward()?;
         tokio::select! {
-            sent = timeout(limit, pipe.send(part)) => {
-                Ok(sent.map_err(|_| Unreachable::silent("it to take the body", limit))?.is_ok())
+            sent = time::timeout(timeout, pipe.send(part)) => {
+                Ok(sent.map_err(|_| Unreachable::silent("it to take the body", timeout))?.is_ok())
             }
             () = shared.tasks.closing() => Err(Halt::Stopped),
         }

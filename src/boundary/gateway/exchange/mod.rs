@@ -17,9 +17,9 @@ use super::halt::Halt;
 use super::io::{Body, whole};
 use super::journal::Subject;
 use super::shared::Shared;
-use super::upstream::{Reach, Way};
+use super::upstream::{NextHop, Reach};
 use crate::policy::network::{Ask, Refused};
-pub(super) use forward::{Outbound, forward};
+pub(super) use forward::{Outbound, forward, prepare_headers};
 pub(super) use head::{Origin, SNI_DISAGREES, drop_hop_headers, head_bytes};
 pub(super) use upload::{BODY_MEMORY_KIB, Upload};
 
@@ -31,7 +31,7 @@ pub(super) async fn handle(shared: Arc<Shared>, origin: Arc<Origin>, request: Re
     let work = async move {
         let mut upload = Upload::new(&worker, body);
         let outcome = pass(&worker, &origin, &subject, head, &mut upload).await;
-        conclude(&worker, &subject, outcome, upload).await
+        conclude(outcome, upload).await.unwrap_or_else(|halt| worker.journal.answer(&subject, halt))
     };
     if has_body { detached(&shared, work).await } else { work.await }
 }
@@ -49,16 +49,10 @@ pub(super) async fn detached(
 }
 
 /// A request that goes no further is still read, so that an attempt to leak shows as one.
-pub(super) async fn conclude(
-    shared: &Shared,
-    subject: &Subject,
-    outcome: Result<Response<Body>, Halt>,
-    upload: Upload,
-) -> Response<Body> {
+pub(super) async fn conclude(outcome: Result<Response<Body>, Halt>, upload: Upload) -> Result<Response<Body>, Halt> {
     match outcome {
-        Ok(response) => response,
-        Err(halt @ Halt::Leak { .. }) => shared.journal.answer(subject, halt),
-        Err(halt) => shared.journal.answer(subject, upload.search_the_rest().await.unwrap_or(halt)),
+        Ok(_) | Err(Halt::Leak { .. }) => outcome,
+        Err(halt) => Err(upload.search_the_rest().await.unwrap_or(halt)),
     }
 }
 
@@ -76,7 +70,7 @@ async fn pass(
     })?;
     upload.read_ahead(&head.headers).await?;
     shared.journal.may_forward()?;
-    let way = shared.upstream.way(subject, &ask.host, ask.tls, Reach::Remote, &shared.journal).await?;
+    let next_hop = shared.upstream.next_hop(subject, &ask.host, ask.tls, Reach::Remote, &shared.journal).await?;
     drop_hop_headers(&mut head.headers);
     if let Some(credential) = credential {
         credential.insert(&mut head.headers)?;
@@ -87,12 +81,13 @@ async fn pass(
     }
     head.uri = head::upstream_uri(&ask, head.uri.query())?;
     shared.journal.allow(subject)?;
-    let mask = match (way, credential) {
+    let mask = match (next_hop, credential) {
         // Without TLS the parent proxy is handed the request itself, and not a tunnel.
-        (Way::Parent(parent), _) if !ask.tls => parent.sign(&mut head.headers),
+        (NextHop::Parent(parent), _) if !ask.tls => parent.sign(&mut head.headers),
         (_, credential) => credential.and_then(|held| held.mask.clone()),
     };
-    let outbound = Outbound { head, mask, reach: Reach::Remote };
+    prepare_headers(&mut head.headers, upload, mask.is_some());
+    let outbound = Outbound { head, masks: mask.into_iter().collect(), reach: Reach::Remote };
     let response = forward(shared, subject, outbound, upload).await?;
     shared.issued.learn(&ask, response, issues_tokens).await
 }

@@ -32,6 +32,8 @@ pub struct Upload {
     pub(super) length: Option<u64>,
     scanner: Option<Box<Scanner>>,
     held: BytesMut,
+    /// What `read_whole` read.
+    whole: Bytes,
     /// The model sees whatever the agent reads, so in its traffic only a real secret is a leak.
     pub is_inference: bool,
     memory: Option<OwnedSemaphorePermit>,
@@ -47,6 +49,7 @@ impl Upload {
             length,
             scanner: None,
             held: BytesMut::new(),
+            whole: Bytes::new(),
             is_inference: false,
             memory: None,
         }
@@ -71,17 +74,21 @@ impl Upload {
     }
 
     /// Reads and searches a body that must be seen whole.
-    pub async fn read_whole(&mut self, headers: &HeaderMap, limit: usize) -> Result<&[u8], Halt> {
-        self.begin(headers, limit).await?;
-        self.fill(limit).await?;
+    pub async fn read_whole(&mut self, headers: &HeaderMap, max_bytes: usize) -> Result<Bytes, Halt> {
+        self.begin(headers, max_bytes).await?;
+        self.fill(max_bytes).await?;
         if !self.has_ended() {
-            return Err(uninspectable(&format!("it is over {} MiB", limit >> 20)));
+            return Err(uninspectable(&format!("it is over {} MiB", max_bytes >> 20)));
         }
-        Ok(&self.held)
+        self.whole = self.held.split().freeze();
+        Ok(self.whole.clone())
     }
 
     /// The bytes that may be forwarded now.
     pub(super) fn release(&mut self) -> Bytes {
+        if !self.whole.is_empty() {
+            return std::mem::take(&mut self.whole);
+        }
         let keep = if self.has_ended() { 0 } else { LAG };
         self.held.split_to(self.held.len().saturating_sub(keep)).freeze()
     }
@@ -93,7 +100,15 @@ impl Upload {
     /// Hands the reading over, and leaves an upload that has ended.
     pub(super) fn take(&mut self) -> Self {
         let (body, scanner, memory) = (self.body.take(), self.scanner.take(), self.memory.take());
-        Self { shared: Arc::clone(&self.shared), body, scanner, memory, held: self.held.split(), ..*self }
+        Self {
+            shared: Arc::clone(&self.shared),
+            body,
+            scanner,
+            memory,
+            held: self.held.split(),
+            whole: Bytes::new(),
+            ..*self
+        }
     }
 
     /// Reads a body that will not be forwarded, within a bound. Gives the leak, if there is one.
@@ -112,7 +127,7 @@ impl Upload {
         timeout(MAX_REFUSED_TIME, searching).await.ok().flatten()
     }
 
-    async fn begin(&mut self, headers: &HeaderMap, most: usize) -> Result<(), Halt> {
+    async fn begin(&mut self, headers: &HeaderMap, max_bytes: usize) -> Result<(), Halt> {
         if self.has_ended() {
             return Ok(());
         }
@@ -121,7 +136,7 @@ impl Upload {
         if codings.any(|coding| !readable.contains(&coding.as_str())) {
             return Err(uninspectable("its Content-Encoding is not gzip or deflate"));
         }
-        let bytes = self.length.map_or(most, |length| length.min(most as u64) as usize);
+        let bytes = self.length.map_or(max_bytes, |length| length.min(max_bytes as u64) as usize);
         let permits = Arc::clone(&self.shared.body_memory).acquire_many_owned((bytes >> 10) as u32 + 64);
         self.memory = Some(permits.await.map_err(|_| Halt::Stopped)?);
         let declares_deflate = listed(headers, header::CONTENT_ENCODING).any(|coding| coding == "deflate");
@@ -133,9 +148,9 @@ impl Upload {
         Ok(())
     }
 
-    /// Reads until more than `most` bytes are held, or the body ends.
-    async fn fill(&mut self, most: usize) -> Result<(), Halt> {
-        while self.held.len() <= most {
+    /// Reads until more than `max_bytes` bytes are held, or the body ends.
+    async fn fill(&mut self, max_bytes: usize) -> Result<(), Halt> {
+        while self.held.len() <= max_bytes {
             let Some(body) = &mut self.body else { break };
             let frame = match body.frame().await {
                 Some(Ok(frame)) => frame,

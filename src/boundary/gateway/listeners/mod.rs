@@ -97,16 +97,16 @@ impl Acceptor {
 }
 
 async fn accept(shared: Arc<Shared>, listener: Acceptor, purpose: Purpose) -> io::Result<()> {
-    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
-        let place = Arc::clone(&room).acquire_owned().await.map_err(io::Error::other)?;
+        let permit = Arc::clone(&permits).acquire_owned().await.map_err(io::Error::other)?;
         match listener.next(&shared).await {
             None => return Ok(()),
             Some(Ok(stream)) => {
-                let entering = enter(Arc::clone(&shared), shared.tasks.register(stream), purpose.clone());
+                let serving = serve_client(Arc::clone(&shared), shared.tasks.register(stream), purpose.clone());
                 shared.tasks.spawn(async move {
-                    entering.await;
-                    drop(place);
+                    serving.await;
+                    drop(permit);
                 });
             }
             Some(Err(error)) => match error.raw_os_error().map(Errno::from_raw) {
@@ -122,7 +122,7 @@ async fn accept(shared: Arc<Shared>, listener: Acceptor, purpose: Purpose) -> io
 }
 
 /// Each arm is boxed, so that an idle connection holds only the state of its own kind.
-async fn enter(shared: Arc<Shared>, client: Client, purpose: Purpose) {
+async fn serve_client(shared: Arc<Shared>, client: Client, purpose: Purpose) {
     match purpose {
         Purpose::Proxy => Box::pin(proxy::serve(shared, client)).await,
         Purpose::Dns => Box::pin(dns::serve_stream(&shared, client)).await,

@@ -1,4 +1,4 @@
-//! Tunnels and services: one decision, and then bytes that nobody reads.
+//! Tunnels and services: the connection is judged once, and its bytes are then copied uninspected.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::policy::network::{Host, Service};
 
 const BUFFER: usize = 32 << 10;
 /// For the last bytes of a client that wrote and left.
-const GRACE: Duration = Duration::from_millis(200);
+const CLOSE_GRACE_PERIOD: Duration = Duration::from_millis(200);
 
 pub(super) async fn tunnel(shared: &Shared, client: impl Stream, host: &Host, port: u16, hello: &[u8]) {
     let subject = Subject::connection(Route::Tunnel, host.as_str(), port);
@@ -35,9 +35,9 @@ async fn connect(
 ) -> Result<Box<dyn Stream>, Halt> {
     shared.setup.refuse_model_host(host, subject.port)?;
     shared.journal.may_forward()?;
-    let way = shared.upstream.way(subject, host, true, reach, &shared.journal).await?;
+    let next_hop = shared.upstream.next_hop(subject, host, true, reach, &shared.journal).await?;
     shared.journal.allow(subject)?;
-    let mut upstream = shared.upstream.dialer.pipe(&way, host, subject.port).await?;
+    let mut upstream = shared.upstream.dialer.pipe(&next_hop, host, subject.port).await?;
     upstream.write_all(first).await.map_err(|error| Unreachable::failed(&error))?;
     Ok(upstream)
 }
@@ -58,7 +58,7 @@ async fn relay(
     let closed = async {
         shared.tasks.closing().await;
         if !shared.journal.is_stopped() {
-            tokio::time::sleep(GRACE).await;
+            tokio::time::sleep(CLOSE_GRACE_PERIOD).await;
         }
     };
     tokio::select! {

@@ -1,4 +1,4 @@
-//! A connection that the client believes leads to its host: ends TLS, or hands a tunnel on.
+//! Serves a connection that is meant for a host: ends its TLS, or relays it as a tunnel.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,7 +19,7 @@ use crate::boundary::gateway::shared::Shared;
 use crate::policy::network::Host;
 
 const TLS_HANDSHAKE: u8 = 0x16;
-const HANDSHAKE_TIME: Duration = Duration::from_secs(60);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_HELLO: usize = 64 << 10;
 
 struct Connection {
@@ -54,12 +54,12 @@ pub(super) fn report_if_refused(shared: &Shared, host: &Host, port: u16) {
 
 impl Connection {
     async fn tls(&mut self, mut client: BufReader<impl Stream>) {
-        let Ok(Ok((accepted, hello))) = timeout(HANDSHAKE_TIME, read_hello(&mut client)).await else { return };
-        let spelt = accepted.client_hello().server_name().unwrap_or_default().to_owned();
-        if let Err(halt) = self.shared.journal.search_head(&hello, &spelt) {
-            return self.halt(&spelt, halt);
+        let Ok(Ok((accepted, hello))) = timeout(HANDSHAKE_TIMEOUT, read_hello(&mut client)).await else { return };
+        let server_name = accepted.client_hello().server_name().unwrap_or_default().to_owned();
+        if let Err(halt) = self.shared.journal.search_head(&hello, &server_name) {
+            return self.halt(&server_name, halt);
         }
-        let named: Option<Host> = spelt.parse().ok();
+        let named: Option<Host> = server_name.parse().ok();
         let Some(host) = self.host.clone().or_else(|| named.clone()) else {
             return self.halt("", Halt::forbidden("the TLS hello names no host"));
         };
@@ -67,8 +67,9 @@ impl Connection {
         let setup = &self.shared.setup;
         let is_tunnel = setup.network.tunnel(&host, self.port).is_some() && setup.admit(&host, self.port).is_ok();
         // Where requests are read, `Host` can stand in for a missing name. In a tunnel nothing can.
-        let agrees =
-            named.as_ref().map_or(spelt.is_empty() && (!is_tunnel || host.address().is_some()), |sni| *sni == host);
+        let agrees = named
+            .as_ref()
+            .map_or(server_name.is_empty() && (!is_tunnel || host.address().is_some()), |sni| *sni == host);
         if is_tunnel && agrees {
             *self.judged.get_mut() = true;
             return Box::pin(relay::tunnel(&self.shared, client, &host, self.port, &hello)).await;
@@ -93,7 +94,7 @@ impl Connection {
         name: &Host,
     ) -> Result<Box<tokio_rustls::server::TlsStream<S>>, BoxError> {
         let server = self.shared.setup.authority.server_for(name)?;
-        Ok(Box::new(timeout(HANDSHAKE_TIME, start.into_stream(server)).await??))
+        Ok(Box::new(timeout(HANDSHAKE_TIMEOUT, start.into_stream(server)).await??))
     }
 
     async fn requests(&self, client: impl Stream, is_h2: bool, origin: Origin) {
@@ -109,13 +110,13 @@ impl Connection {
         }
     }
 
-    fn judging(&self, spelt: &str) -> Subject {
+    fn judging(&self, server_name: &str) -> Subject {
         self.judged.store(true, Ordering::Relaxed);
-        Subject::connection(Route::Http, self.host.as_ref().map_or(spelt, Host::as_str), self.port)
+        Subject::connection(Route::Http, self.host.as_ref().map_or(server_name, Host::as_str), self.port)
     }
 
-    fn halt(&self, spelt: &str, halt: Halt) {
-        self.shared.journal.record(&self.judging(spelt), halt);
+    fn halt(&self, server_name: &str, halt: Halt) {
+        self.shared.journal.record(&self.judging(server_name), halt);
     }
 
     /// A client that pins certificates fails in its own words, which do not mention the gateway.

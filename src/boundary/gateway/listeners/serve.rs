@@ -1,4 +1,4 @@
-//! Speaks HTTP to a client.
+//! Serves HTTP/1 and HTTP/2 to a client.
 
 use std::convert::Infallible;
 
@@ -14,7 +14,7 @@ use crate::boundary::gateway::tasks::Tasks;
 
 const MAX_HEAD: usize = 128 << 10;
 
-/// Gives the bytes that ended the connection by not being a request, if any did.
+/// If the client sent something that is not a request, gives those bytes.
 pub(super) async fn http1<F>(client: impl Stream, handle: impl Fn(Request<Incoming>) -> F) -> Option<Bytes>
 where
     F: Future<Output = Response<Body>> + Send + 'static,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::layout::{DNS, MODEL};
 use super::{PROXY, Setup, truststore};
+use crate::boundary::gateway::provider::ModelUpstream;
 use crate::boundary::gateway::upstream::SYSTEM_BUNDLES;
 use crate::boundary::jail::plan::HOSTNAME;
 use crate::trust::JAIL_CA_VARIABLES;
@@ -24,18 +25,15 @@ impl Setup {
         variables.extend(PROXY_VARIABLES.map(|name| (name, format!("http://{PROXY}"))));
         variables.extend(["NO_PROXY", "no_proxy"].map(|name| (name, self.no_proxy())));
         variables.extend(JAIL_CA_VARIABLES.map(|name| (name, BUNDLE.to_owned())));
-        // Ours comes last, since the last one wins.
+        // The gateway's option comes last, since the JVM takes the last of two.
         let own = self.java_options.iter().map(|options| format!("{options} ")).collect::<String>();
         variables.push(("JAVA_TOOL_OPTIONS", format!("{own}-Djavax.net.ssl.trustStore={JAVA_STORE}")));
         variables.extend(self.credentials.iter().map(|held| (held.name.as_str(), held.placeholder.clone())));
         if !self.credentials.is_empty() {
             variables.push(("GIT_CONFIG_SYSTEM", GIT_CONFIG.to_owned()));
         }
-        if let Some(name) = self.model_variable {
-            variables.push(("ANTHROPIC_BASE_URL", format!("http://{MODEL}")));
-            variables.push((name, self.model_placeholder.clone()));
-        }
-        variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+        let variables = variables.into_iter().map(|(name, value)| (name.to_owned(), value));
+        variables.chain(model_variables(self.model.as_ref(), &self.model_placeholder)).collect()
     }
 
     /// Files to mount read-only in the jail, by their absolute paths there.
@@ -85,6 +83,10 @@ impl Setup {
         }
         config
     }
+}
+
+pub(super) fn model_variables(model: Option<&ModelUpstream>, placeholder: &str) -> Vec<(String, String)> {
+    model.map(|model| model.dialect.variables(&format!("http://{MODEL}"), placeholder)).unwrap_or_default()
 }
 
 /// The files behind these paths: distributions link the usual names to one real bundle.

@@ -8,15 +8,16 @@ mod truststore;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::account::ModelUpstream;
 use super::credential::{Credential, placeholder};
+use super::provider::ModelUpstream;
 use super::upstream::{Dialer, ParentProxies, Roots};
 use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result};
 use crate::boundary::jail::Listener;
 use crate::policy::network::{Host, Refused};
-use crate::policy::{Network, Policy};
+use crate::policy::{Agent, Network, Policy};
 use authority::Authority;
+use clients::model_variables;
 pub use layout::PROXY;
 pub(super) use layout::{Layout, Purpose};
 
@@ -31,10 +32,9 @@ pub struct Setup {
     pub(super) model: Option<ModelUpstream>,
     pub(super) model_placeholder: String,
     pub(super) model_requests: u32,
-    pub(super) web_search: bool,
+    /// The dialect reads from it which tools may run at the provider.
+    pub(super) agent: Arc<Agent>,
     pub(super) timeouts: Timeouts,
-    /// The variable that holds the model's placeholder inside.
-    model_variable: Option<&'static str>,
     /// The runner's `JAVA_TOOL_OPTIONS`, if the policy passes it in.
     java_options: Option<String>,
 }
@@ -64,12 +64,14 @@ impl Setup {
         model: Option<ModelUpstream>,
     ) -> Result<Self> {
         let names = policy.network.credential_names();
-        let model_variable = model.as_ref().map(ModelUpstream::variable);
-        if let Some(name) = model_variable.filter(|name| names.contains(name)) {
+        let model_placeholder = placeholder()?;
+        let model_variables = model_variables(model.as_ref(), &model_placeholder);
+        let is_taken =
+            |(name, value): &&(String, String)| *value == model_placeholder && names.contains(&name.as_str());
+        if let Some((name, _)) = model_variables.iter().find(is_taken) {
             return Err(Failure::invalid(format!("{name} is the model's key, so it cannot be a rule's credential"))
                 .with_fix("remove that `credential` from network.allow"));
         }
-        let lists_search = |tools: &[String]| tools.iter().any(|tool| tool == "WebSearch");
         let passes_java_options = policy.env.pass.iter().any(|name| name == "JAVA_TOOL_OPTIONS");
         Ok(Self {
             network: Arc::new(policy.network.clone()),
@@ -79,11 +81,10 @@ impl Setup {
             parents: Arc::new(ParentProxies::from_env(env)?),
             roots: Arc::new(Roots::new(env, &policy.network.ca_certs, &extra_roots_pem)?),
             model,
-            model_placeholder: placeholder()?,
+            model_placeholder,
             model_requests: policy.limits.model_requests,
-            web_search: lists_search(&policy.agent.allow_tools) && !lists_search(&policy.agent.deny_tools),
+            agent: Arc::new(policy.agent.clone()),
             timeouts: TIMEOUTS,
-            model_variable,
             java_options: env.get("JAVA_TOOL_OPTIONS").filter(|_| passes_java_options).map(str::to_owned),
         })
     }
@@ -94,8 +95,7 @@ impl Setup {
         let mut network = Network::clone(&self.network);
         network.allow.extend(extra.allow);
         network.resolve.extend(extra.resolve);
-        let model_variable = model.as_ref().map(|model| self.model_variable.unwrap_or(model.variable()));
-        Self { network: Arc::new(network), model, model_variable, model_requests: u32::MAX, ..self.clone() }
+        Self { network: Arc::new(network), model, model_requests: u32::MAX, ..self.clone() }
     }
 
     /// The sockets to make inside the jail.

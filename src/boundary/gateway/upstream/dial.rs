@@ -9,7 +9,7 @@ use rustls::pki_types::ServerName;
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
@@ -21,14 +21,14 @@ use crate::boundary::gateway::tasks::locked;
 use crate::policy::Network;
 use crate::policy::network::{AddressKind, Host, Refused};
 
-const LOOK_UP_LASTS: Duration = Duration::from_secs(30);
-const MAX_LOOK_UPS: usize = 1024;
-/// How long an address has to itself before the next is tried beside it.
-const HEAD_START: Duration = Duration::from_millis(250);
+const DNS_CACHE_TTL: Duration = Duration::from_secs(30);
+const MAX_DNS_CACHE_ENTRIES: usize = 1024;
+/// How long one address is tried alone before the next is tried too, as in Happy Eyeballs.
+const CONNECTION_ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 /// Behind a parent proxy the runner often has no DNS for the outside, and need not wait for it.
-const OPTIONAL_LOOK_UP: Duration = Duration::from_secs(1);
+const OPTIONAL_DNS_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Who chose the destination, and so how near it may be.
+/// Who chose the destination, which decides whether it may be an address of the runner.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
     /// The agent, under a rule: never the runner itself.
@@ -39,17 +39,17 @@ pub enum Reach {
     Model,
 }
 
-pub enum Way {
+pub enum NextHop {
     Direct(Vec<SocketAddr>),
     Parent(Arc<Parent>),
 }
 
-pub enum NoWay {
+pub enum HopError {
     Refused(Refused),
     Unreachable(Unreachable),
 }
 
-impl NoWay {
+impl HopError {
     pub(super) fn into_unreachable(self) -> Unreachable {
         match self {
             Self::Refused(refused) => Unreachable::because(refused.reason),
@@ -64,41 +64,43 @@ pub struct Dialer {
     roots: Arc<Roots>,
     /// For a look-up, for each address, and for a handshake.
     timeout: Duration,
-    looked_up: Mutex<HashMap<Host, (Instant, Vec<IpAddr>)>>,
+    dns_cache: Mutex<HashMap<Host, (Instant, Vec<IpAddr>)>>,
     own: OnceLock<nix::Result<Vec<IpAddr>>>,
 }
 
 impl Dialer {
     pub fn new(network: Arc<Network>, parents: Arc<ParentProxies>, roots: Arc<Roots>, timeout: Duration) -> Self {
-        Self { network, parents, roots, timeout, looked_up: Mutex::default(), own: OnceLock::new() }
+        Self { network, parents, roots, timeout, dns_cache: Mutex::default(), own: OnceLock::new() }
     }
 
-    pub(super) async fn way(&self, host: &Host, port: u16, tls: bool, reach: Reach) -> Result<Way, NoWay> {
+    pub(super) async fn next_hop(&self, host: &Host, port: u16, tls: bool, reach: Reach) -> Result<NextHop, HopError> {
         let redirect = self.network.redirect(host, port);
         let may_be_local = redirect.is_some() || reach != Reach::Remote;
         let is_direct = redirect.is_some() || reach == Reach::Service;
         let (target, target_port) = redirect.unwrap_or_else(|| (host.clone(), port));
         let parent = self.parents.for_host(host, tls).filter(|_| !is_direct);
-        let addresses = self.look_up(&target, parent.is_some()).await.map_err(NoWay::Unreachable)?;
+        let addresses = self.look_up(&target, parent.is_some()).await.map_err(HopError::Unreachable)?;
         let own = self.own.get_or_init(own_addresses).as_ref();
         let own = own.map_err(|errno| {
-            NoWay::Unreachable(Unreachable::because(format!("could not list the runner's addresses: {errno}")))
+            HopError::Unreachable(Unreachable::because(format!("could not list the runner's addresses: {errno}")))
         })?;
-        check(&addresses, own, may_be_local).map_err(NoWay::Refused)?;
+        check(&addresses, own, may_be_local).map_err(HopError::Refused)?;
         Ok(match parent {
-            Some(parent) => Way::Parent(Arc::clone(parent)),
-            None => Way::Direct(addresses.into_iter().map(|address| SocketAddr::new(address, target_port)).collect()),
+            Some(parent) => NextHop::Parent(Arc::clone(parent)),
+            None => {
+                NextHop::Direct(addresses.into_iter().map(|address| SocketAddr::new(address, target_port)).collect())
+            }
         })
     }
 
-    /// Plain bytes to the host and back.
-    pub async fn pipe(&self, way: &Way, host: &Host, port: u16) -> Result<Box<dyn Stream>, Unreachable> {
-        let limit = self.timeout;
-        match way {
-            Way::Direct(addresses) => Ok(Box::new(first_to_answer(addresses, limit).await?)),
-            Way::Parent(parent) => {
+    /// A TCP stream to the host, direct or through the parent proxy.
+    pub async fn pipe(&self, next_hop: &NextHop, host: &Host, port: u16) -> Result<Box<dyn Stream>, Unreachable> {
+        let timeout = self.timeout;
+        match next_hop {
+            NextHop::Direct(addresses) => Ok(Box::new(connect_to_any(addresses, timeout).await?)),
+            NextHop::Parent(parent) => {
                 let tunnel = parent.tunnel(self.to_parent(parent).await?, host, port);
-                timeout(limit, tunnel).await.map_err(|_| Unreachable::silent("the parent proxy", limit))?
+                time::timeout(timeout, tunnel).await.map_err(|_| Unreachable::silent("the parent proxy", timeout))?
             }
         }
     }
@@ -107,7 +109,7 @@ impl Dialer {
         let connecting = async {
             let addresses = self.look_up(&parent.host, false).await?;
             let addresses: Vec<SocketAddr> = addresses.into_iter().map(|ip| SocketAddr::new(ip, parent.port)).collect();
-            let stream: Box<dyn Stream> = Box::new(first_to_answer(&addresses, self.timeout).await?);
+            let stream: Box<dyn Stream> = Box::new(connect_to_any(&addresses, self.timeout).await?);
             Ok(if parent.tls { Box::new(self.secure(stream, &parent.host, false).await?) } else { stream })
         };
         connecting
@@ -125,11 +127,11 @@ impl Dialer {
             Some(address) => address.into(),
             None => ServerName::try_from(host.to_string()).map_err(|error| Unreachable::failed(&error))?,
         };
-        let (connector, limit) = (TlsConnector::from(self.roots.client(offers_h2)?), self.timeout);
+        let (connector, timeout) = (TlsConnector::from(self.roots.client(offers_h2)?), self.timeout);
         // By itself rustls reads a few KiB with each system call.
         let stream: Box<dyn Stream> = Box::new(BufReader::with_capacity(64 << 10, stream));
-        let handshake = timeout(limit, connector.connect(name, stream)).await;
-        handshake.map_err(|_| Unreachable::silent("the TLS handshake", limit))?.map_err(|error| {
+        let handshake = time::timeout(timeout, connector.connect(name, stream)).await;
+        handshake.map_err(|_| Unreachable::silent("the TLS handshake", timeout))?.map_err(|error| {
             let is_untrusted = matches!(
                 error.get_ref().and_then(|inner| inner.downcast_ref()),
                 Some(rustls::Error::InvalidCertificate(_))
@@ -144,30 +146,30 @@ impl Dialer {
         if let Some(address) = host.address() {
             return Ok(vec![address]);
         }
-        // No resolver gets to say that these names are somewhere else.
+        // Loopback names are never looked up, so that DNS cannot point them elsewhere.
         if host.is_loopback() {
             return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
         }
-        if let Some((at, addresses)) = locked(&self.looked_up).get(host)
-            && at.elapsed() < LOOK_UP_LASTS
+        if let Some((at, addresses)) = locked(&self.dns_cache).get(host)
+            && at.elapsed() < DNS_CACHE_TTL
             && (is_optional || !addresses.is_empty())
         {
             return Ok(addresses.clone());
         }
-        let limit = if is_optional { OPTIONAL_LOOK_UP } else { self.timeout };
-        let addresses: Vec<IpAddr> = match timeout(limit, tokio::net::lookup_host((host.as_str(), 0))).await {
+        let timeout = if is_optional { OPTIONAL_DNS_TIMEOUT } else { self.timeout };
+        let addresses: Vec<IpAddr> = match time::timeout(timeout, tokio::net::lookup_host((host.as_str(), 0))).await {
             Ok(Ok(found)) => found.map(|address| address.ip()).collect(),
             _ if is_optional => Vec::new(),
             Ok(Err(error)) => {
                 return Err(Unreachable::because(format!("{host} does not resolve on the runner: {error}")));
             }
-            Err(_) => return Err(Unreachable::silent("the runner's DNS", limit)),
+            Err(_) => return Err(Unreachable::silent("the runner's DNS", timeout)),
         };
-        let mut looked_up = locked(&self.looked_up);
-        if looked_up.len() >= MAX_LOOK_UPS {
-            looked_up.clear();
+        let mut dns_cache = locked(&self.dns_cache);
+        if dns_cache.len() >= MAX_DNS_CACHE_ENTRIES {
+            dns_cache.clear();
         }
-        looked_up.insert(host.clone(), (Instant::now(), addresses.clone()));
+        dns_cache.insert(host.clone(), (Instant::now(), addresses.clone()));
         Ok(addresses)
     }
 }
@@ -175,7 +177,7 @@ impl Dialer {
 /// One bad address refuses the name: whoever controls its DNS also controls the order.
 fn check(addresses: &[IpAddr], own: &[IpAddr], may_be_local: bool) -> Result<(), Refused> {
     addresses.iter().try_for_each(|&address| match AddressKind::of(address, own) {
-        AddressKind::Reserved => Err(Refused::forbidden("the host has a link-local or metadata address")),
+        AddressKind::Reserved => Err(Refused::forbidden("the host has a connection-local or metadata address")),
         AddressKind::Local if !may_be_local => Err(Refused::forbidden(
             "the host has an address of the runner itself, which only network.resolve can allow",
         )),
@@ -193,16 +195,16 @@ fn own_addresses() -> nix::Result<Vec<IpAddr>> {
 }
 
 /// Tries each address in turn, without waiting long for one that neither answers nor refuses.
-async fn first_to_answer(addresses: &[SocketAddr], limit: Duration) -> Result<TcpStream, Unreachable> {
+async fn connect_to_any(addresses: &[SocketAddr], timeout: Duration) -> Result<TcpStream, Unreachable> {
     let mut waiting = addresses.iter().copied().peekable();
     let mut attempts = JoinSet::new();
     let mut failure = None;
     loop {
         if let Some(address) = waiting.next() {
-            attempts.spawn(attempt(address, limit));
+            attempts.spawn(attempt(address, timeout));
         }
-        let wait = if waiting.peek().is_some() { HEAD_START } else { 2 * limit };
-        match timeout(wait, attempts.join_next()).await {
+        let wait = if waiting.peek().is_some() { CONNECTION_ATTEMPT_DELAY } else { 2 * timeout };
+        match time::timeout(wait, attempts.join_next()).await {
             Ok(Some(Ok(Ok(stream)))) => return Ok(stream),
             Ok(Some(Ok(Err(error)))) => failure = failure.or(Some(error)),
             Ok(None) => return Err(failure.unwrap_or_else(|| Unreachable::because("it has no address"))),
@@ -211,9 +213,9 @@ async fn first_to_answer(addresses: &[SocketAddr], limit: Duration) -> Result<Tc
     }
 }
 
-async fn attempt(address: SocketAddr, limit: Duration) -> Result<TcpStream, Unreachable> {
-    let stream = timeout(limit, TcpStream::connect(address)).await;
-    let stream = stream.map_err(|_| Unreachable::silent(&format!("a connection to {address}"), limit))?;
+async fn attempt(address: SocketAddr, timeout: Duration) -> Result<TcpStream, Unreachable> {
+    let stream = time::timeout(timeout, TcpStream::connect(address)).await;
+    let stream = stream.map_err(|_| Unreachable::silent(&format!("a connection to {address}"), timeout))?;
     stream
         .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
         .map_err(|error| Unreachable::because(format!("could not connect to {address}: {error}")))
@@ -237,12 +239,12 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_name_that_resolves_to_the_runner_has_no_way_unless_the_policy_named_it() {
+    async fn a_name_that_resolves_to_the_runner_is_refused_unless_the_policy_named_it() {
         let setup = Setup::new(&Default::default(), &Default::default(), Vec::new(), None).unwrap();
         let (dialer, host) = (setup.dialer(), "rebound.example".parse::<Host>().unwrap());
-        locked(&dialer.looked_up).insert(host.clone(), (Instant::now(), vec![Ipv4Addr::LOCALHOST.into()]));
-        assert!(matches!(dialer.way(&host, 443, true, Reach::Remote).await, Err(NoWay::Refused(_))));
-        assert!(matches!(dialer.way(&host, 443, true, Reach::Service).await, Ok(Way::Direct(_))));
+        locked(&dialer.dns_cache).insert(host.clone(), (Instant::now(), vec![Ipv4Addr::LOCALHOST.into()]));
+        assert!(matches!(dialer.next_hop(&host, 443, true, Reach::Remote).await, Err(HopError::Refused(_))));
+        assert!(matches!(dialer.next_hop(&host, 443, true, Reach::Service).await, Ok(NextHop::Direct(_))));
         assert!(own_addresses().unwrap().contains(&Ipv4Addr::LOCALHOST.into()));
     }
 
@@ -253,8 +255,8 @@ mod tests {
         // Bound but not listening, so it refuses.
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
         socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-        let (closed, limit) = (socket.local_addr().unwrap(), Duration::from_secs(60));
-        assert_eq!(first_to_answer(&[closed, open], limit).await.unwrap().peer_addr().unwrap(), open);
-        assert!(first_to_answer(&[closed], limit).await.unwrap_err().cause.contains("refused"));
+        let (closed, timeout) = (socket.local_addr().unwrap(), Duration::from_secs(60));
+        assert_eq!(connect_to_any(&[closed, open], timeout).await.unwrap().peer_addr().unwrap(), open);
+        assert!(connect_to_any(&[closed], timeout).await.unwrap_err().cause.contains("refused"));
     }
 }

@@ -21,8 +21,8 @@ use super::journal::{Journal, Subject};
 use super::tasks::{Background, Tasks};
 use crate::policy::network::{Host, Target};
 
-use dial::NoWay;
-pub(super) use dial::{Dialer, Reach, Way};
+use dial::HopError;
+pub(super) use dial::{Dialer, NextHop, Reach};
 pub(super) use parent::ParentProxies;
 pub(super) use roots::{Roots, SYSTEM_BUNDLES};
 
@@ -34,7 +34,7 @@ pub(super) struct Upstream {
     /// A client gets the protocol that it speaks itself, if the host has it.
     http1: OnceLock<Pool>,
     http2: OnceLock<Pool>,
-    /// Apart, so that no rule can borrow a connection to an address that only the model may have.
+    /// A pool of its own, so that no request under a rule reuses a connection to an address that only the model may have.
     model: OnceLock<Pool>,
 }
 
@@ -44,23 +44,23 @@ impl Upstream {
         Self { dialer, tasks: tasks.clone(), http1: OnceLock::new(), http2: OnceLock::new(), model: OnceLock::new() }
     }
 
-    /// Finds the way to a host that the rules allow. If it cannot be found the request still counts as allowed.
-    pub async fn way(
+    /// Resolves and checks a host that the rules allow. If it does not resolve, the request still counts as allowed.
+    pub async fn next_hop(
         &self,
         subject: &Subject,
         host: &Host,
         tls: bool,
         reach: Reach,
         journal: &Journal,
-    ) -> Result<Way, Halt> {
-        let way = tokio::select! {
+    ) -> Result<NextHop, Halt> {
+        let next_hop = tokio::select! {
             biased;
-            way = self.dialer.way(host, subject.port, tls, reach) => way,
+            next_hop = self.dialer.next_hop(host, subject.port, tls, reach) => next_hop,
             () = self.tasks.closing() => return Err(Halt::Stopped),
         };
-        way.map_err(|no_way| match no_way {
-            NoWay::Refused(refused) => refused.into(),
-            NoWay::Unreachable(unreachable) => journal.allow(subject).err().unwrap_or(unreachable.into()),
+        next_hop.map_err(|error| match error {
+            HopError::Refused(refused) => refused.into(),
+            HopError::Unreachable(unreachable) => journal.allow(subject).err().unwrap_or(unreachable.into()),
         })
     }
 
@@ -108,46 +108,53 @@ struct Connector {
     offers_h2: bool,
 }
 
-enum Speaks {
+enum Protocol {
     Http1,
     Http2,
     /// HTTP/1 with whole URLs, to a parent proxy.
     Proxy,
 }
 
-type Link = Tagged<Speaks, Box<dyn Stream>>;
+type UpstreamConnection = Tagged<Protocol, Box<dyn Stream>>;
 
-impl Connection for Link {
+impl Connection for UpstreamConnection {
     fn connected(&self) -> Connected {
         match self.tag {
-            Speaks::Http1 => Connected::new(),
-            Speaks::Http2 => Connected::new().negotiated_h2(),
-            Speaks::Proxy => Connected::new().proxy(true),
+            Protocol::Http1 => Connected::new(),
+            Protocol::Http2 => Connected::new().negotiated_h2(),
+            Protocol::Proxy => Connected::new().proxy(true),
         }
     }
 }
 
 impl Connector {
-    async fn connect(self, uri: Uri) -> Result<TokioIo<Link>, Unreachable> {
+    async fn connect(self, uri: Uri) -> Result<TokioIo<UpstreamConnection>, Unreachable> {
         let (host, port, tls) = destination(&uri)?;
-        // Checked again here, so that no address is dialled but one that has just passed.
-        let way = self.dialer.way(&host, port, tls, self.reach).await.map_err(NoWay::into_unreachable)?;
-        let link = match (&way, tls) {
-            (Way::Parent(parent), false) => Link { tag: Speaks::Proxy, stream: self.dialer.to_parent(parent).await? },
-            (_, false) => Link { tag: Speaks::Http1, stream: self.dialer.pipe(&way, &host, port).await? },
+        // The addresses are checked again here, so that only one that has just passed is dialled.
+        let next_hop = self.dialer.next_hop(&host, port, tls, self.reach).await.map_err(HopError::into_unreachable)?;
+        let connection = match (&next_hop, tls) {
+            (NextHop::Parent(parent), false) => {
+                UpstreamConnection { tag: Protocol::Proxy, stream: self.dialer.to_parent(parent).await? }
+            }
+            (_, false) => {
+                UpstreamConnection { tag: Protocol::Http1, stream: self.dialer.pipe(&next_hop, &host, port).await? }
+            }
             (_, true) => {
                 let stream =
-                    self.dialer.secure(self.dialer.pipe(&way, &host, port).await?, &host, self.offers_h2).await?;
+                    self.dialer.secure(self.dialer.pipe(&next_hop, &host, port).await?, &host, self.offers_h2).await?;
                 let is_h2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-                Link { tag: if is_h2 { Speaks::Http2 } else { Speaks::Http1 }, stream: Box::new(stream) }
+                UpstreamConnection {
+                    tag: if is_h2 { Protocol::Http2 } else { Protocol::Http1 },
+                    stream: Box::new(stream),
+                }
             }
         };
-        Ok(TokioIo::new(link))
+        Ok(TokioIo::new(connection))
     }
 }
 
 impl tower_service::Service<Uri> for Connector {
-    type Response = TokioIo<Link>;
+    type Response = TokioIo<UpstreamConnection>;
     type Error = Unreachable;
     type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Unreachable>> + Send>>;
 

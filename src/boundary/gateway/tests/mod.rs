@@ -1,6 +1,8 @@
 //! What needs the gateway's insides: short timeouts, a dying listener, and the moment of shutting.
 //! Everything else is tested through `cordon run`, in `tests/acceptance/gateway`.
 
+mod signing;
+
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
@@ -23,6 +25,7 @@ const GET: &str = "GET http://api.example.com/ HTTP/1.1\r\nHost: api.example.com
 struct Bench {
     gateway: Gateway,
     proxy: std::net::TcpListener,
+    model: std::net::TcpListener,
     upstream: TcpListener,
     events: Arc<Collected>,
     decoys: Decoys,
@@ -41,16 +44,17 @@ impl Bench {
         let policy = Policy { network: yaml_serde::from_str(&network).unwrap(), ..Policy::default() };
         let mut setup = Setup::new(&policy, &Environment::default(), Vec::new(), None).unwrap();
         adjust(&mut setup);
-        let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let [proxy, model] = [(); 2].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
         let sockets = setup.layout.listeners.iter().map(|(listener, purpose)| match purpose {
             Purpose::Proxy => OwnedFd::from(proxy.try_clone().unwrap()),
+            Purpose::Model => model.try_clone().unwrap().into(),
             _ if listener.udp => std::net::UdpSocket::bind("127.0.0.1:0").unwrap().into(),
             _ => std::net::TcpListener::bind("127.0.0.1:0").unwrap().into(),
         });
         let decoys = Decoys::fresh().unwrap();
         let secrets = Arc::new(Secrets::new(Vec::new(), &decoys).unwrap());
         let gateway = Gateway::open(&setup, sockets.collect(), secrets, sink).unwrap();
-        Self { gateway, proxy, upstream, events, decoys }
+        Self { gateway, proxy, model, upstream, events, decoys }
     }
 
     fn address(&self) -> SocketAddr {
@@ -58,7 +62,11 @@ impl Bench {
     }
 
     async fn send(&self, request: &str) -> TcpStream {
-        let mut client = TcpStream::connect(self.address()).await.unwrap();
+        self.send_to(&self.proxy, request).await
+    }
+
+    async fn send_to(&self, listener: &std::net::TcpListener, request: &str) -> TcpStream {
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
         client.write_all(request.as_bytes()).await.unwrap();
         client
     }

@@ -1,0 +1,3 @@
+//! The model APIs that the gateway can pass.
+
+pub mod anthropic;

@@ -1,0 +1,3 @@
+//! The ways to sign a request to a model API.
+
+pub mod static_key;
