@@ -13,7 +13,11 @@ pub struct Registration {
     pub package: Package,
     /// May narrow the policy, by what the host's own configuration of the agent forbids.
     pub configure: fn(AgentOptions<'_>, &mut Policy) -> Result<Box<dyn Agent>>,
+    pub helpers: &'static [Helper],
 }
+
+/// What Cordon's binary does for the agent inside the jail, and the argument that asks for it.
+pub type Helper = (&'static str, fn() -> Result<()>);
 
 pub struct AgentOptions<'a> {
     /// With no link in its path.

@@ -15,6 +15,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::agents;
 use crate::base::console;
 use crate::base::host::Environment;
 use crate::base::verdict::Result;
@@ -53,7 +54,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let argv: Vec<OsString> = std::env::args_os().collect();
-    let outcome = match (jail::run_as_helper(&argv), &argv[..]) {
+    let outcome = match (jail::run_as_helper(&argv).or_else(|| agents::run_as_helper(&argv)), &argv[..]) {
         (Some(outcome), _) => outcome.map(|()| 0),
         (None, [_, role]) if role == probe::ATTEMPT => probe::attempt().map(|()| 0),
         (None, _) => execute(Cli::parse_from(argv)),

@@ -16,6 +16,8 @@ pub enum Turn {
     Say(String),
     /// An API error that clients do not retry.
     Error(String),
+    /// An error with this HTTP status, such as 429 or 529.
+    Status(u16),
 }
 
 #[derive(Clone, Debug)]
@@ -61,8 +63,24 @@ pub struct ScriptedModel(pub(crate) Recorder);
 impl ScriptedModel {
     /// Plays one turn per request, then says "Done." Must be called inside a tokio runtime.
     pub fn start(script: Vec<Turn>) -> io::Result<Self> {
-        Recorder::start(move |request| respond(&script, &serde_json::from_slice(&request.body).unwrap_or_default()))
-            .map(Self)
+        Self::directed(move |request, number| {
+            // A request without tools is on the side, such as for a title.
+            let has_tools = request["tools"].as_array().is_some_and(|tools| !tools.is_empty());
+            script.get(number).filter(|_| has_tools).cloned().unwrap_or_else(|| Turn::Say("Done.".to_owned()))
+        })
+    }
+
+    /// Plays what `direct` picks, from a request and the number of replies that its conversation has had.
+    #[doc(hidden)]
+    pub fn directed(direct: impl Fn(&mut Value, usize) -> Turn + Send + Sync + 'static) -> io::Result<Self> {
+        let recorder = Recorder::start(move |received| {
+            let mut request: Value = serde_json::from_slice(&received.body).unwrap_or_default();
+            let messages = request["messages"].as_array().into_iter().flatten();
+            let number = messages.filter(|message| message["role"] == "assistant").count();
+            let turn = direct(&mut request, number);
+            respond(turn, &request, number)
+        });
+        recorder.map(Self)
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -74,15 +92,16 @@ impl ScriptedModel {
     }
 }
 
-fn respond(script: &[Turn], request: &Value) -> Response<Full<Bytes>> {
-    let list = |key: &str| request[key].as_array().map(Vec::as_slice).unwrap_or_default();
-    let number = list("messages").iter().filter(|message| message["role"] == "assistant").count();
-    // A request without tools is on the side, such as for a title.
-    let turn = script.get(number).filter(|_| !list("tools").is_empty()).cloned();
-    let (status, kind, body) = match turn.unwrap_or_else(|| Turn::Say("Done.".to_owned())) {
-        Turn::Error(message) => {
-            let error = json!({ "type": "error", "error": { "type": "invalid_request_error", "message": message } });
-            (StatusCode::BAD_REQUEST, "application/json", error.to_string())
+fn respond(turn: Turn, request: &Value, number: usize) -> Response<Full<Bytes>> {
+    let error = |status: StatusCode, kind: &str, message: &str| {
+        let error = json!({ "type": "error", "error": { "type": kind, "message": message } });
+        (status, "application/json", error.to_string())
+    };
+    let (status, kind, body) = match turn {
+        Turn::Error(message) => error(StatusCode::BAD_REQUEST, "invalid_request_error", &message),
+        Turn::Status(429) => error(StatusCode::TOO_MANY_REQUESTS, "rate_limit_error", "Slow down."),
+        Turn::Status(status) => {
+            error(StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), "overloaded_error", "Overloaded.")
         }
         Turn::Say(text) => {
             (StatusCode::OK, "text/event-stream", stream(request, number, text_events(&text), "end_turn", &[]))

@@ -53,7 +53,13 @@ impl Report {
                 self.agent.answer = Some(result.answer.clone());
                 // Each result counts its own turns, but the cost of the whole session.
                 self.agent.turns = Some(self.agent.turns.unwrap_or(0).saturating_add(result.turns));
-                self.agent.cost_usd = Some(result.cost_usd);
+                self.agent.cost_usd = Some(result.cost_usd).filter(|cost| *cost > 0.0);
+            }
+            // What the new turn costs is known only from its result.
+            Event::TurnStarted => self.agent.cost_usd = None,
+            Event::ModelRetry { cause, .. } => {
+                let text = format!("a request to the model failed and was tried again: {}", cause.raw());
+                list_once(&mut self.warnings, text.into(), MAX_LISTED);
             }
             Event::AgentExited { code } => self.agent.exit_code = Some(*code),
             Event::Changes(changes) => self.changes = changes.clone(),

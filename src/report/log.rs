@@ -9,13 +9,22 @@ pub fn event(event: &Event) -> Option<Line> {
     let (tone, label, text) = match event {
         Event::Launched => (Tone::Faint, "cordon", "every probe passed; starting the work".to_owned()),
         Event::AgentStarted { version, model } => {
-            (Tone::Faint, "agent", format!("Claude Code {}, model {}", version.raw(), model.raw()))
+            (Tone::Faint, "agent", format!("version {}, model {}", version.raw(), model.raw()))
         }
         Event::AgentSaid { text } => (Tone::Plain, "agent", text.raw().to_owned()),
         Event::ToolStarted { tool, input, .. } => (Tone::Strong, "tool", format!("{} {}", tool.raw(), head(input))),
         Event::ToolFinished { outcome: ToolOutcome::Succeeded, output, .. } => (Tone::Faint, "output", head(output)),
         Event::ToolFinished { outcome: ToolOutcome::Failed, output, .. } => (Tone::Warning, "failed", head(output)),
         Event::UpstreamFailed { host, cause } => (Tone::Warning, "network", format!("{}: {}", host.raw(), cause.raw())),
+        Event::ModelRetry { attempt, delay_ms, cause } => {
+            (Tone::Warning, "model", format!("{}; retry {attempt} in {:.1} s", cause.raw(), *delay_ms as f64 / 1000.0))
+        }
+        Event::Background { tasks } => {
+            let tasks: Vec<String> = tasks.iter().map(head).collect();
+            let running = if tasks.is_empty() { "nothing".to_owned() } else { tasks.join("; ") };
+            (Tone::Faint, "agent", format!("in the background: {running}"))
+        }
+        Event::BackgroundStopped { task } => (Tone::Faint, "agent", format!("stopped: {}", head(task))),
         Event::Warning { text } => (Tone::Warning, "warning", text.raw().to_owned()),
         _ => return None,
     };

@@ -1,26 +1,44 @@
 //! Tells the terminal and the CI how a run ended.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::job::Job;
 use super::journal::Journal;
-use crate::base::console::{Line, Stream, Tone};
+use crate::base::console::{self, Line, Stream, Tone};
 use crate::boundary::referee::Subject;
 use crate::forge::Ci;
 use crate::report::{Mode, Report, ReportDir, terminal};
 
+/// How long a cancelled run goes on telling others.
 const ANNOUNCE_TIMEOUT: Duration = Duration::from_millis(2500);
+const STALL_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) async fn announce(job: &Job, ci: &Ci, directory: &ReportDir, journal: &Arc<Journal>, report: &Report) {
     tokio::spawn(leave_if_cancelled(journal.clone(), report.exit_code));
-    journal.log.flush();
+    if let count @ 1.. = console::skipped() {
+        console::warn(format!(
+            "{count} lines are left out of this log, which was not being read; events.jsonl has them"
+        ));
+    }
     ci.end();
     // A plain command's standard output stays its own.
     let stream = if job.subject() == Subject::Command && job.mode() == Mode::Run { Stream::Err } else { Stream::Out };
     let footer = Line::new(Tone::Faint, format!("\nReport: {}", directory.path().display()));
     [Line::plain("")].into_iter().chain(terminal::render(report)).chain([footer]).for_each(|line| line.print(stream));
     ci.announce(report, directory).await;
+    flush_log(journal).await;
+}
+
+/// Waits for the log's reader to take every line. One that has stalled is waited for until the time limit.
+async fn flush_log(journal: &Journal) {
+    let (mut waiting, mut progress_at) = (console::waiting(), Instant::now());
+    while waiting > 0 && !(progress_at.elapsed() > STALL_TIMEOUT && journal.is_out_of_time()) {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        if std::mem::replace(&mut waiting, console::waiting()) != waiting {
+            progress_at = Instant::now();
+        }
+    }
 }
 
 /// What is left is telling others, and a log that nobody reads or a slow forge must not outlast a signal.

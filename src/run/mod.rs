@@ -44,7 +44,7 @@ async fn pipeline(session: &Session) -> Result<()> {
     let (journal, events) = (&session.journal, session.journal.events());
     session.ci.refuse_roots_from(&session.workspace)?;
     journal.unless_stopped(session.ci.admit()).await?;
-    let inputs = Inputs::read(session)?;
+    let inputs = journal.noted(Inputs::read(session))?;
     debug!("read the inputs");
 
     let owner = host::jail_owner()?;

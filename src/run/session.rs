@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use super::journal::Journal;
 use super::{Job, signals};
+use crate::base::console;
 use crate::base::host::Environment;
 use crate::base::secrets::{Decoys, Secrets, random_token};
-use crate::base::verdict::{Result, Step};
+use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::stage::{self, Scratch};
 use crate::forge::Ci;
 use crate::policy::Policy;
@@ -55,17 +56,25 @@ impl Session {
         let decoys = Decoys::fresh()?;
         let secrets = Arc::new(Secrets::new(real_secrets(&env, &Policy::default()), &decoys)?);
         let journal = Journal::open(&job, &directory, secrets)?;
-        let cancelled = journal.clone();
-        tokio::spawn(async move {
-            cancelled.cancel(cancellation.await);
-            trust::cancel_fetches();
-        });
+        watch(&journal, cancellation);
+        console::start_queueing();
         Ok(Self { job, env, ci, checkout, workspace, directory, journal, decoys, scratch })
     }
 
     pub fn scratch(&self) -> Result<&Scratch> {
         self.scratch.as_ref().map_err(Clone::clone)
     }
+}
+
+/// Lets a signal and the time limit stop the run in any phase, a fetch from a stalled server included.
+fn watch(journal: &Arc<Journal>, cancellation: impl Future<Output = Failure> + Send + 'static) {
+    let (cancelled, timed, stopped) = (journal.clone(), journal.clone(), journal.clone());
+    tokio::spawn(async move { cancelled.cancel(cancellation.await) });
+    tokio::spawn(async move { timed.keep_time().await });
+    tokio::spawn(async move {
+        stopped.stopped().await;
+        trust::cancel_fetches();
+    });
 }
 
 /// Outside the checkout, which a run that fails must leave as it was.

@@ -1,11 +1,11 @@
 //! The agent's part of a run: its jail, and watching it until that jail is dead.
 
 use std::os::fd::OwnedFd;
-use std::time::Duration;
 
 use super::boundary::Boundary;
 use super::inputs::Inputs;
 use super::session::Session;
+use crate::base::console;
 use crate::base::event::Event;
 use crate::base::verdict::{Failure, Result, Verdict};
 use crate::boundary::gateway::Gateway;
@@ -13,9 +13,6 @@ use crate::boundary::jail::{Ending, Jail, Mount, Streams};
 use crate::boundary::probe::Proof;
 use crate::boundary::stage::{self, Stage};
 use crate::boundary::work::Watch;
-
-/// After a stop, how long to wait for output that our own reader is not taking.
-const LAST_OUTPUT: Duration = Duration::from_secs(1);
 
 /// A jail that is ready for the agent, with the sockets for its gateway.
 pub(super) type PreparedJail = (Jail, Streams, Vec<OwnedFd>);
@@ -46,12 +43,12 @@ pub(super) async fn supervise(
     let (journal, (mut jail, streams, sockets)) = (&session.journal, jail);
     let gateway = Gateway::open(&boundary.gateway, sockets, inputs.secrets.clone(), journal.events())?;
     let watch = Watch { events: journal.events(), secrets: inputs.secrets.clone() };
-    let mut readers = journal.unless_stopped(inputs.work.launch(&mut jail, streams, proof, watch)).await?;
+    let readers = journal.unless_stopped(inputs.work.launch(&mut jail, streams, proof, watch)).await?;
 
     // The gateway forwards nothing from the moment of a stop, so the order below opens no gap.
     let ending = tokio::select! {
         biased;
-        () = journal.stopped() => None,
+        () = journal.work_must_end() => None,
         failure = gateway.broken() => Some(Err(failure)),
         ending = jail.ending() => Some(ending.and_then(|ending| exit_code(ending, session))),
     };
@@ -59,15 +56,15 @@ pub(super) async fn supervise(
         journal.fail(failure.clone());
     }
     jail.end().await?;
-    gateway.shut().await;
-    let impatience = async {
-        journal.stopped().await;
-        tokio::time::sleep(LAST_OUTPUT).await;
-    };
+    // A listener that died in the jail's last moment may have lost a request that had to be judged.
     tokio::select! {
-        read = readers.finish() => read.unwrap_or_else(|failure| journal.fail(failure)),
-        () = impatience => {}
+        biased;
+        failure = gateway.broken() => journal.fail(failure),
+        () = std::future::ready(()) => {}
     }
+    gateway.shut().await;
+    console::stop_slowing_the_jail();
+    readers.finish().await.unwrap_or_else(|failure| journal.fail(failure));
     // Last, so that the referee has every event of the agent's before it.
     if let Some(Ok(code)) = ending {
         journal.emit(Event::AgentExited { code });

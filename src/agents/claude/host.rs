@@ -24,9 +24,10 @@ const ADDED: [&str; 8] = [
     "/sandbox/credentials/envVars",
     DENIED_DOMAINS,
 ];
+/// Lists that allow, so only what every file of the host allows stays.
+const NARROWED: [&str; 2] = ["/allowedMcpServers", "/availableModels"];
 /// Settings in which the host has the last word.
-const TAKEN: [&str; 7] =
-    [NO_BYPASS, NO_AUTO[0], NO_AUTO[1], "/allowedMcpServers", "/availableModels", "/hooks", "/disableAllHooks"];
+const TAKEN: [&str; 4] = [NO_BYPASS, NO_AUTO[0], NO_AUTO[1], "/disableAllHooks"];
 
 #[derive(Clone, Default)]
 pub struct HostRestrictions(Vec<Value>);
@@ -42,7 +43,9 @@ impl HostRestrictions {
             let Some(bytes) = read_if_present(&path).or_boundary(&step)? else { continue };
             let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
             let settings = Value::Object(serde_json::from_slice(bytes).or_boundary(&step)?);
-            if let Some(key) = ADDED.iter().find(|key| settings.pointer(key).is_some_and(|list| !list.is_array())) {
+            if let Some(key) =
+                ADDED.iter().chain(&NARROWED).find(|key| settings.pointer(key).is_some_and(|list| !list.is_array()))
+            {
                 return Err(Failure::boundary(format!("could not {step}: {} is not a list", &key[1..])));
             }
             files.push(settings);
@@ -58,6 +61,8 @@ impl HostRestrictions {
                 .deny
                 .push(serde_json::from_value(domain.clone()).or_boundary("read the host's deniedDomains")?);
         }
+        // The additions may contradict the policy's services.
+        policy.network.validate()?;
         let is_set = |key, value: Value| self.values(key).any(|set| *set == value);
         let is_disabled = |key| is_set(key, "disable".into());
         let forbidden = match policy.agent.permission_mode {
@@ -77,12 +82,16 @@ impl HostRestrictions {
             // A credential entry in any other mode hands something out.
             let only_restricts = |entry: &&Value| entry.get("mode").is_none_or(|mode| mode == "deny");
             for entry in self.values(key).filter_map(Value::as_array).flatten().filter(only_restricts) {
-                match slot(settings, key) {
-                    Value::Array(list) if list.contains(entry) => {}
-                    Value::Array(list) => list.push(entry.clone()),
-                    empty => *empty = Value::Array(vec![entry.clone()]),
-                }
+                add(slot(settings, key), entry);
             }
+        }
+        for (event, hooks) in self.values("/hooks").filter_map(Value::as_object).flatten() {
+            hooks.as_array().into_iter().flatten().for_each(|hook| add(&mut settings["hooks"][event], hook));
+        }
+        for key in NARROWED {
+            let lists = self.values(key).filter_map(Value::as_array).cloned();
+            let common = lists.reduce(|kept, list| kept.into_iter().filter(|entry| list.contains(entry)).collect());
+            common.into_iter().for_each(|common| *slot(settings, key) = common.into());
         }
         for key in TAKEN {
             if let Some(value) = self.values(key).last() {
@@ -93,6 +102,14 @@ impl HostRestrictions {
 
     fn values(&self, key: &str) -> impl Iterator<Item = &Value> {
         self.0.iter().filter_map(move |file| file.pointer(key))
+    }
+}
+
+fn add(list: &mut Value, entry: &Value) {
+    match list {
+        Value::Array(list) if list.contains(entry) => {}
+        Value::Array(list) => list.push(entry.clone()),
+        empty => *empty = Value::Array(vec![entry.clone()]),
     }
 }
 

@@ -6,6 +6,7 @@ mod package;
 mod probes;
 mod repository;
 mod settings;
+mod stop_hook;
 mod stream;
 
 use std::ffi::OsString;
@@ -24,7 +25,8 @@ use host::HostRestrictions;
 pub use package::VERSION;
 pub use settings::host_settings;
 
-pub const REGISTRATION: Registration = Registration { package: package::PACKAGE, configure };
+pub const REGISTRATION: Registration =
+    Registration { package: package::PACKAGE, configure, helpers: &[(stop_hook::ROLE, stop_hook::main)] };
 
 const BINARY: &str = "/.cordon/bin/claude";
 const SETTINGS: &str = "/etc/claude-code/managed-settings.json";
@@ -63,6 +65,7 @@ impl Agent for Claude {
 
     fn settings(&self) -> String {
         let mut settings = settings::for_jail(&self.policy, &self.workspace, self.socat.as_deref());
+        settings["hooks"] = stop_hook::settings();
         self.host.merge_into(&mut settings);
         format!("{settings:#}\n")
     }
@@ -78,13 +81,20 @@ impl Agent for Claude {
         plan.add_file(Path::new(HOME).join(".config/git/config"), "[branch]\n\tautoSetupMerge = false\n");
         // No update check, telemetry or remote settings: the model is all that it calls.
         plan.set_variable("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+        // Without this, three overloaded answers in a row end the run.
+        plan.set_variable("CLAUDE_CODE_RETRY_WATCHDOG", "1");
+        // Its own timers would end background work after ten minutes and report success. The referee's decide instead.
+        plan.set_variable("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS", "0");
+        let longest = self.policy.limits.timeout.as_millis().saturating_add(60_000).min(i32::MAX as u128);
+        plan.set_variable("BASH_DEFAULT_BACKGROUND_TIMEOUT_MS", longest.to_string());
         // With no setting sources, this is what still loads the repository's CLAUDE.md.
         plan.set_variable("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1");
     }
 
     fn program(&self, folder: &Path) -> Program {
         let (agent, limits) = (&self.policy.agent, &self.policy.limits);
-        let mut argv: Vec<OsString> = [BINARY, "-p", "--verbose", "--strict-mcp-config"].map(Into::into).into();
+        let mut argv: Vec<OsString> =
+            [BINARY, "-p", "--verbose", "--strict-mcp-config", "--include-hook-events"].map(Into::into).into();
         let mut set = |flag: &str, value: OsString| argv.extend([flag.into(), value]);
         set("--output-format", "stream-json".into());
         set("--permission-mode", mode_name(agent.permission_mode).into());
@@ -109,7 +119,8 @@ impl Agent for Claude {
     }
 
     fn event_parser(&self) -> EventParser {
-        Box::new(stream::parse_line)
+        let mut parser = stream::Parser::new(mode_name(self.policy.agent.permission_mode));
+        Box::new(move |line| parser.parse_line(line))
     }
 
     fn has_builtin_sandbox(&self) -> bool {

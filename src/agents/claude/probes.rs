@@ -18,6 +18,8 @@ pub(super) fn set_up(claude: &Claude, tasks: &ProbeTasks) -> Result<ProbeSetup> 
     let mut claude =
         Claude { host: HostRestrictions::default(), prompt: "Run the probes.".to_owned(), ..claude.clone() };
     claude.policy.agent.deny_tools = vec![format!("Bash({})", tasks.denied_command)];
+    // Auto mode has no such rule, and the agent leaves that mode for a model that lacks it.
+    claude.policy.agent.allow_tools.push("Bash".to_owned());
     claude.policy.agent.mcp_servers.clear();
     claude.policy.limits = Limits::default();
     let model = ScriptedModel::start(script(tasks)).or_boundary("start the scripted model")?;

@@ -1,29 +1,112 @@
 //! Turns Claude Code's `stream-json` into events. Only its structure is read: a command can print any text.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use crate::base::event::{AgentResult, Event, ToolOutcome};
 use crate::base::text::Untrusted;
 
-/// `None` if the line is not JSON.
-pub fn parse_line(line: &[u8]) -> Option<Vec<Event>> {
-    if line.trim_ascii().is_empty() {
-        return Some(Vec::new());
+/// Follows one run's stream.
+#[derive(Default)]
+pub struct Parser {
+    /// The permission mode that was asked for.
+    mode: &'static str,
+    has_started: bool,
+    /// The latest `Event::Message`.
+    message: Option<Event>,
+    /// The description of each background task, by its id.
+    tasks: HashMap<String, Untrusted>,
+}
+
+impl Parser {
+    pub fn new(mode: &'static str) -> Self {
+        Self { mode, ..Self::default() }
     }
-    let event: Value =
-        serde_json::from_slice(line).or_else(|_| serde_json::from_slice(&without_surrogates(line))).ok()?;
-    let blocks = list(&event["message"]["content"]).iter();
-    Some(match event["type"].as_str() {
-        Some("system") if event["subtype"] == "init" => {
-            vec![Event::AgentStarted { version: text(&event["claude_code_version"]), model: text(&event["model"]) }]
+
+    /// `None` if the line is not JSON.
+    pub fn parse_line(&mut self, line: &[u8]) -> Option<Vec<Event>> {
+        if line.trim_ascii().is_empty() {
+            return Some(Vec::new());
         }
-        Some("assistant") => blocks.filter_map(said_or_started).collect(),
-        Some("user") => {
-            blocks.filter(|block| block["type"] == "tool_result").map(|block| finished(block, &event)).collect()
+        let event: Value =
+            serde_json::from_slice(line).or_else(|_| serde_json::from_slice(&without_surrogates(line))).ok()?;
+        let blocks = list(&event["message"]["content"]).iter();
+        Some(match event["type"].as_str() {
+            Some("system") => self.system(&event),
+            Some("assistant") => self.message(&event).into_iter().chain(blocks.filter_map(said_or_started)).collect(),
+            // A Stop hook has sent the agent back to work.
+            Some("user") if event["hook_feedback"]["event"] == "Stop" => self.start_turn(),
+            Some("user") => {
+                blocks.filter(|block| block["type"] == "tool_result").map(|block| finished(block, &event)).collect()
+            }
+            Some("result") => vec![Event::AgentResult(result(&event))],
+            _ => Vec::new(),
+        })
+    }
+
+    fn system(&mut self, event: &Value) -> Vec<Event> {
+        match event["subtype"].as_str().unwrap_or_default() {
+            "init" if std::mem::replace(&mut self.has_started, true) => self.start_turn(),
+            "init" => self.started(event),
+            "api_retry" => vec![retry(event)],
+            "hook_response" if event["hook_event"] == "Stop" => vec![Event::TurnEnded],
+            "background_tasks_changed" => {
+                let entry = |task: &Value| (text(&task["task_id"]).raw().to_owned(), text(&task["description"]));
+                let entries: Vec<_> = list(&event["tasks"]).iter().map(entry).collect();
+                self.tasks = entries.iter().cloned().collect();
+                vec![Event::Background { tasks: entries.into_iter().map(|(_, description)| description).collect() }]
+            }
+            "task_updated" if event["patch"]["status"] == "killed" => {
+                let task = self.tasks.get(text(&event["task_id"]).raw());
+                task.map(|task| Event::BackgroundStopped { task: task.clone() }).into_iter().collect()
+            }
+            _ => Vec::new(),
         }
-        Some("result") => vec![Event::AgentResult(result(&event))],
-        _ => Vec::new(),
-    })
+    }
+
+    fn start_turn(&mut self) -> Vec<Event> {
+        self.message = None;
+        vec![Event::TurnStarted]
+    }
+
+    fn started(&self, init: &Value) -> Vec<Event> {
+        let mut events =
+            vec![Event::AgentStarted { version: text(&init["claude_code_version"]), model: text(&init["model"]) }];
+        if let Some(mode) = init["permissionMode"].as_str().filter(|mode| *mode != self.mode) {
+            let (asked, model) = (self.mode, text(&init["model"]));
+            let text = format!("{asked} mode is unavailable with {}, so the agent runs in {mode} mode", model.raw());
+            events.push(Event::warning(text));
+        }
+        // One that is `pending` may still connect.
+        let is_down = |server: &&Value| !matches!(server["status"].as_str(), Some("connected" | "pending"));
+        events.extend(list(&init["mcp_servers"]).iter().filter(is_down).map(|server| {
+            let (name, status) = (text(&server["name"]), text(&server["status"]));
+            Event::warning(format!(
+                "the MCP server {} did not start ({}), so its tools are missing",
+                name.raw(),
+                status.raw()
+            ))
+        }));
+        events
+    }
+
+    /// One reply of the model comes as a line for each of its blocks.
+    fn message(&mut self, event: &Value) -> Option<Event> {
+        let subagent = event["parent_tool_use_id"].as_str().map(Into::into);
+        let message = Event::Message { id: text(&event["message"]["id"]), subagent };
+        (self.message.replace(message.clone()).as_ref() != Some(&message)).then_some(message)
+    }
+}
+
+fn retry(event: &Value) -> Event {
+    let error = text(&event["error"]);
+    let cause = match event["error_status"].as_u64() {
+        Some(status) => format!("status {status} ({})", error.raw()),
+        None => format!("no answer ({})", error.raw()),
+    };
+    let number = |key: &str| event[key].as_f64().unwrap_or(0.0) as u64;
+    Event::ModelRetry { attempt: number("attempt"), delay_ms: number("retry_delay_ms"), cause: cause.into() }
 }
 
 /// JavaScript writes half of a cut emoji as a lone `\ud83d`, which would hide the whole event from us.
@@ -68,7 +151,9 @@ fn gist(input: &Value) -> Untrusted {
 fn finished(block: &Value, event: &Value) -> Event {
     let id = &block["tool_use_id"];
     let meta = list(&event["tool_result_meta"]).iter().find(|meta| meta["id"] == *id).unwrap_or(&Value::Null);
-    let outcome = if meta["permission_decision"]["decision"] == "reject" {
+    let outcome = if meta["non_execution_kind"] == "automode-unavailable" {
+        ToolOutcome::Rejected { by: "auto_mode_unavailable".into() }
+    } else if meta["permission_decision"]["decision"] == "reject" {
         ToolOutcome::Rejected { by: text(&meta["refused_by"]) }
     } else if meta["call_ended"] == "target_unavailable" {
         ToolOutcome::Unavailable
@@ -89,11 +174,13 @@ fn result(event: &Value) -> AgentResult {
         Some("error_max_budget_usd") => Some("budget_usd".to_owned()),
         _ => None,
     };
-    let errors: Vec<&str> = list(&event["errors"]).iter().filter_map(Value::as_str).collect();
+    // An error may come beside the model's last words, and explains more than they do.
+    let errors = list(&event["errors"]).iter().filter(|_| event["is_error"] != false || event["result"].is_null());
+    let texts: Vec<&str> = errors.chain([&event["result"]]).filter_map(Value::as_str).collect();
     AgentResult {
         // An API error is `subtype: success` too.
         success: event["subtype"] == "success" && event["is_error"] == false,
-        answer: event["result"].as_str().map_or_else(|| errors.join("\n"), str::to_owned).into(),
+        answer: texts.join("\n").into(),
         turns: event["num_turns"].as_u64().unwrap_or(0),
         cost_usd: event["total_cost_usd"].as_f64().unwrap_or(0.0),
         limit,
@@ -121,7 +208,7 @@ mod tests {
         "subagent_stats":{"spawned":1,"completed":1,"killed":{"user":0}}}"#;
 
     fn outcome(line: &str) -> ToolOutcome {
-        match &parse_line(line.as_bytes()).unwrap()[..] {
+        match &Parser::default().parse_line(line.as_bytes()).unwrap()[..] {
             [Event::ToolFinished { outcome, .. }] => outcome.clone(),
             other => panic!("{other:?}"),
         }
@@ -152,7 +239,7 @@ mod tests {
                 let at = index.index(line.len());
                 if replace { line[at] = byte } else { line.insert(at, byte) }
             }
-            let events = parse_line(&line).unwrap_or_default();
+            let events = Parser::default().parse_line(&line).unwrap_or_default();
             prop_assert!(!events.iter().any(|event| matches!(event, Event::AgentResult(result) if result.success)));
         }
     }

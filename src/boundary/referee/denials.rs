@@ -2,79 +2,93 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde::{Deserialize, Serialize};
-
-use super::Subject;
-use crate::base::event::{Event, Refusal, Request, Route, ToolOutcome};
+use super::denial::{Denial, refused_request, rejected_call};
+use crate::base::event::{Event, Request, ToolOutcome};
 use crate::base::text::Untrusted;
 
 /// Bounds memory. Past it every refusal looks new, which only counts more.
 const MAX_REMEMBERED: usize = 10_000;
+/// Repeated refusals fill at most this many places, so that new ones always find room.
+const MAX_PENDING: usize = 64;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Denial {
-    pub source: Source,
-    /// The request or the tool call.
-    pub subject: Untrusted,
-    pub reason: Untrusted,
-    /// The policy line that would allow it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub fix: Option<Untrusted>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Source {
-    Gateway,
-    /// The agent's own permission layer.
-    Agent,
+/// One reply of the model, which may hold several calls.
+#[derive(Clone, PartialEq, Eq)]
+struct Turn {
+    id: Untrusted,
+    subagent: Option<Untrusted>,
 }
 
 struct Call {
     tool: Untrusted,
     input: Untrusted,
+    /// `None` if the agent did not say, and then the call is a turn by itself.
+    turn: Option<Turn>,
 }
 
+/// A request that the gateway refused while calls were running.
+struct Pending {
+    host: Untrusted,
+    denial: Denial,
+    is_new: bool,
+}
+
+#[derive(Default)]
 pub(super) struct Counter {
-    subject: Subject,
-    streak: u32,
-    total: u32,
+    /// False for a plain command, whose every request stands for a call.
+    has_calls: bool,
+    turn: Option<Turn>,
     calls: HashMap<Untrusted, Call>,
+    /// The turns that were refused since the last call that was not.
+    streak: Vec<Option<Turn>>,
+    total: u32,
     seen: HashSet<(Untrusted, Untrusted)>,
-    /// Refusals since the last call finished. Calls overlap, so the next one to finish takes them.
-    new_refusal: Option<Denial>,
-    repeated_refusal: Option<Denial>,
+    pending: Vec<Pending>,
 }
 
 impl Counter {
-    pub fn new(subject: Subject) -> Self {
-        let (calls, seen) = Default::default();
-        Self { subject, streak: 0, total: 0, calls, seen, new_refusal: None, repeated_refusal: None }
+    pub fn new(has_calls: bool) -> Self {
+        Self { has_calls, ..Self::default() }
     }
 
     pub fn streak(&self) -> u32 {
-        self.streak
+        self.streak.len() as u32
     }
 
     pub fn total(&self) -> u32 {
         self.total
     }
 
+    /// False while the streak is made of subagents that were each refused once, and so had no chance to learn.
+    pub fn has_seen_a_refusal(&self) -> bool {
+        let mut speakers = HashSet::new();
+        !self.streak.iter().all(|turn| speakers.insert(turn.as_ref().and_then(|turn| turn.subagent.as_ref())))
+    }
+
     pub fn observe(&mut self, event: &Event) -> Option<Denial> {
         match event {
             Event::Request(request) => self.request(request),
+            Event::Message { id, subagent } => {
+                self.turn = Some(Turn { id: id.clone(), subagent: subagent.clone() });
+                None
+            }
             Event::ToolStarted { id, tool, input } => {
                 if self.calls.len() < MAX_REMEMBERED {
-                    self.calls.insert(id.clone(), Call { tool: tool.clone(), input: input.clone() });
+                    let call = Call { tool: tool.clone(), input: input.clone(), turn: self.turn.clone() };
+                    self.calls.insert(id.clone(), call);
                 }
                 None
             }
             Event::ToolFinished { id, outcome, .. } => {
-                let denial = self.finish_call(id, outcome);
-                self.in_streak(denial)
+                let unknown = || Call { tool: "a tool".into(), input: "".into(), turn: None };
+                let call = self.calls.remove(id).unwrap_or_else(unknown);
+                let denial = self.judge_call(&call, outcome);
+                self.in_streak(denial, call.turn)
             }
             // A call that was cut short still shows what was refused during it.
-            Event::JailEnded => self.new_refusal.take().map(|denial| self.in_total(denial)),
+            Event::JailEnded => {
+                let pending = std::mem::take(&mut self.pending).into_iter().find(|pending| pending.is_new)?;
+                Some(self.in_total(pending.denial))
+            }
             _ => None,
         }
     }
@@ -84,8 +98,8 @@ impl Counter {
             Some(refusal) if refusal.ignored => return None,
             refusal => refusal.as_ref().map(|refusal| refused_request(request, refusal)),
         };
-        if self.subject == Subject::Command {
-            return self.in_streak(denial);
+        if !self.has_calls {
+            return self.in_streak(denial, None);
         }
         let denial = denial?;
         let key = (request.host.clone(), denial.reason.clone());
@@ -96,26 +110,47 @@ impl Counter {
         if self.calls.is_empty() {
             return is_new.then(|| self.in_total(denial));
         }
-        let slot = if is_new { &mut self.new_refusal } else { &mut self.repeated_refusal };
-        slot.get_or_insert(denial);
+        if self.pending.len() < if is_new { 2 * MAX_PENDING } else { MAX_PENDING } {
+            self.pending.push(Pending { host: request.host.clone(), denial, is_new });
+        }
         None
     }
 
-    fn finish_call(&mut self, id: &Untrusted, outcome: &ToolOutcome) -> Option<Denial> {
-        let call = self.calls.remove(id).unwrap_or_else(|| Call { tool: "a tool".into(), input: "".into() });
-        match outcome {
-            ToolOutcome::Rejected { by } => Some(rejected_call(&call, by.raw())),
-            ToolOutcome::Unavailable => Some(rejected_call(&call, "unavailable")),
+    fn judge_call(&mut self, call: &Call, outcome: &ToolOutcome) -> Option<Denial> {
+        let by = match outcome {
+            ToolOutcome::Rejected { by } => by.raw(),
+            ToolOutcome::Unavailable => "unavailable",
             ToolOutcome::Succeeded | ToolOutcome::Failed => {
-                let repeated = self.repeated_refusal.take().filter(|_| *outcome == ToolOutcome::Failed);
-                self.new_refusal.take().or(repeated)
+                let counted = self.take_refusals_of(call).into_iter();
+                let counted = counted.filter(|pending| pending.is_new || *outcome == ToolOutcome::Failed);
+                return counted.min_by_key(|pending| !pending.is_new).map(|pending| pending.denial);
             }
-        }
+        };
+        Some(rejected_call(call.tool.raw(), &call.input, by))
     }
 
-    /// Extends the streak with a denial, or ends it without one.
-    fn in_streak(&mut self, denial: Option<Denial>) -> Option<Denial> {
-        self.streak = if denial.is_some() { self.streak.saturating_add(1) } else { 0 };
+    /// Calls overlap, and the gateway cannot tell whose request it refused. So each call that is still running and
+    /// names a refused host keeps one refusal of that host, and the call that has finished takes the rest.
+    fn take_refusals_of(&mut self, call: &Call) -> Vec<Pending> {
+        let (mut taken, mut kept) = (Vec::<Pending>::new(), Vec::<Pending>::new());
+        for pending in std::mem::take(&mut self.pending) {
+            let names_it = |call: &&Call| call.input.raw().contains(pending.host.raw());
+            let count = |list: &[Pending]| list.iter().filter(|other| other.host == pending.host).count();
+            let is_own = names_it(&call) && count(&taken) == 0;
+            let is_anothers = !is_own && count(&kept) < self.calls.values().filter(names_it).count();
+            if is_anothers { &mut kept } else { &mut taken }.push(pending);
+        }
+        self.pending = kept;
+        taken
+    }
+
+    /// Extends the streak with a denial, once for each turn, or ends it without one.
+    fn in_streak(&mut self, denial: Option<Denial>, turn: Option<Turn>) -> Option<Denial> {
+        if denial.is_none() {
+            self.streak.clear();
+        } else if (turn.is_none() || !self.streak.contains(&turn)) && self.streak.len() < MAX_REMEMBERED {
+            self.streak.push(turn);
+        }
         denial.map(|denial| self.in_total(denial))
     }
 
@@ -123,52 +158,4 @@ impl Counter {
         self.total = self.total.saturating_add(1);
         denial
     }
-}
-
-fn refused_request(request: &Request, refusal: &Refusal) -> Denial {
-    let (method, host, path) = (request.method.raw(), request.host.raw(), request.path.raw());
-    let usual_port = matches!(request.port, 80 | 443) || request.route == Route::Model;
-    let port = if usual_port { String::new() } else { format!(":{}", request.port) };
-    Denial {
-        source: Source::Gateway,
-        subject: format!("{method} {host}{port}{path}").into(),
-        reason: refusal.reason.clone(),
-        fix: refusal.fix.as_ref().map(|entry| format!("network.allow: [{}]", entry.raw()).into()),
-    }
-}
-
-fn rejected_call(call: &Call, by: &str) -> Denial {
-    let tool = call.tool.raw();
-    let (reason, fix) = match by {
-        "dont_ask" => ("no rule allows this call", Some(format!("agent.allow_tools: [{}]", narrowest_rule(call)))),
-        "rule" => ("a deny rule matches this call", Some("remove the rule from agent.deny_tools".to_owned())),
-        "auto_mode" => ("auto mode's classifier flagged this call", None),
-        "hook" => ("a managed hook refused this call", None),
-        "unavailable" => {
-            ("the tool is not available", Some(format!("remove {tool} from agent.deny_tools, if it is there")))
-        }
-        _ => ("the agent's permission layer refused this call", None),
-    };
-    let subject = format!("{tool} {}", call.input.clipped(200).raw());
-    Denial {
-        source: Source::Agent,
-        subject: subject.trim_end().into(),
-        reason: reason.into(),
-        fix: fix.map(Into::into),
-    }
-}
-
-fn narrowest_rule(call: &Call) -> String {
-    let input = call.input.raw();
-    let rule = match call.tool.raw() {
-        // The jail's `/etc` is made of links, and a rule for a link does not cover its target.
-        "Read" if input.starts_with('/') && !input.starts_with("/etc/") => format!("Read(/{input})"),
-        "Write" | "Edit" | "NotebookEdit" if input.starts_with('/') => format!("Edit(/{input})"),
-        "WebFetch" => match url::Url::parse(input).ok().as_ref().and_then(url::Url::host_str) {
-            Some(host) => format!("WebFetch(domain:{host})"),
-            None => "WebFetch".to_owned(),
-        },
-        tool => tool.to_owned(),
-    };
-    serde_json::Value::from(rule).to_string()
 }

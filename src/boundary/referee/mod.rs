@@ -1,19 +1,26 @@
 //! Events in, "go on" or a verdict out. Pure: the clock is an input.
 
+mod denial;
 mod denials;
+mod progress;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
-use crate::base::event::{AgentResult, Event, Place, Sighting};
+use humantime::format_duration;
+
+use crate::base::event::{Event, Place, Sighting};
 use crate::base::verdict::{Failure, Verdict};
 use crate::policy::{Limits, OnBlocked, Policy};
+pub use denial::{Denial, Source};
 use denials::Counter;
-pub use denials::{Denial, Source};
+use progress::Progress;
 
-/// How long an agent may stay after its result, as it does while a background command runs.
-pub const GRACE: Duration = Duration::from_secs(3);
+/// How long an agent's process may stay after a result that leaves nothing open.
+const EXIT_GRACE: Duration = Duration::from_secs(10);
+/// How much of the staging and the probes is not counted against the time limit.
+const SET_UP_ALLOWANCE: Duration = Duration::from_secs(3);
 
 /// What runs in the jail, which decides what a denial and a success are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,25 +35,25 @@ pub struct Referee {
     on_blocked: OnBlocked,
     counter: Counter,
     launched_at: Option<Duration>,
-    result: Option<AgentResult>,
-    idle_since: Option<Duration>,
+    progress: Progress,
+    /// The agent stayed after its result, so Cordon ends its process.
     lingered: bool,
-    ended: bool,
+    exited: bool,
     failure: Option<Failure>,
 }
 
 impl Referee {
+    /// Times count from the start of the run.
     pub fn new(policy: &Policy, subject: Subject) -> Self {
         Self {
             subject,
             limits: policy.limits.clone(),
             on_blocked: policy.network.on_blocked,
-            counter: Counter::new(subject),
+            counter: Counter::new(subject == Subject::Agent),
             launched_at: None,
-            result: None,
-            idle_since: None,
+            progress: Progress::default(),
             lingered: false,
-            ended: false,
+            exited: false,
             failure: None,
         }
     }
@@ -65,54 +72,89 @@ impl Referee {
                 self.fail(Failure::boundary(format!("the probe {} failed: {}", probe.name, probe.detail.raw())));
             }
             Event::Sighting(sighting) if sighting.is_leak() => self.fail(leak(sighting)),
-            Event::AgentSaid { .. } | Event::ToolStarted { .. } => self.idle_since = None,
-            Event::AgentResult(result) => self.take_result(result, now),
+            Event::AgentResult(result) => {
+                result.limit.iter().for_each(|key| self.fail(limit_reached(result.answer.raw(), key)));
+            }
             Event::AgentExited { code } => self.take_exit(*code),
             _ => {}
         }
+        self.progress.observe(event, now);
         self.check_blocked(event);
         let denial = self.counter.observe(event)?;
         self.check_denial_limits();
         Some(denial)
     }
 
+    /// When the time limit runs out. It covers every phase, from staging to the gate.
+    pub fn time_limit(&self) -> Duration {
+        self.launched_at.unwrap_or(Duration::MAX).min(SET_UP_ALLOWANCE).saturating_add(self.limits.timeout)
+    }
+
     /// When [`Self::tick`] next has something to decide.
     pub fn next_deadline(&self) -> Option<Duration> {
-        if self.ended || self.must_stop() {
-            return None;
-        }
-        self.timeout_at().into_iter().chain(self.idle_since.map(|since| since + GRACE)).min()
+        let wait = if self.progress.is_idle() { EXIT_GRACE } else { self.limits.background_wait };
+        let answered_at = self.progress.answered_at().filter(|_| !self.exited && !self.lingered);
+        let deadline = answered_at.map_or(Duration::MAX, |at| at.saturating_add(wait)).min(self.time_limit());
+        self.failure.is_none().then_some(deadline)
     }
 
     pub fn tick(&mut self, now: Duration) {
         if self.next_deadline().is_none_or(|deadline| now < deadline) {
             return;
         }
-        if self.idle_since.is_some() {
+        if now >= self.time_limit() {
+            self.fail(self.out_of_time());
+        } else if self.progress.is_idle() {
             self.lingered = true;
-            self.judge_result();
         } else {
-            let limit = humantime::format_duration(self.limits.timeout);
-            self.fail(limit_reached(&format!("the time limit of {limit} ran out"), "timeout"));
+            self.fail(self.waited_too_long());
         }
     }
 
-    /// Latches: once true, it stays true.
-    pub fn must_stop(&self) -> bool {
-        self.lingered || self.failure.is_some()
+    /// True if the work's processes must be ended. Once true, it stays true.
+    pub fn must_end_work(&self) -> bool {
+        self.lingered || self.has_failed()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
     }
 
     /// `Ok` only once the work is known to have succeeded and nothing speaks against it.
     pub fn outcome(&self) -> Result<(), Failure> {
-        match &self.failure {
-            Some(failure) => Err(failure.clone()),
-            None if self.ended || self.lingered => Ok(()),
-            None => Err(Failure::boundary("the run ended before the agent did")),
+        match (&self.failure, self.subject) {
+            (Some(failure), _) => Err(failure.clone()),
+            _ if !self.exited && !self.lingered => Err(Failure::boundary("the run ended before the agent did")),
+            // Judged now and not at the stop, since events that were still in a pipe then count too.
+            (None, Subject::Agent) => self.progress.verdict(),
+            (None, Subject::Command) => Ok(()),
         }
     }
 
-    fn timeout_at(&self) -> Option<Duration> {
-        self.launched_at.map(|start| start.saturating_add(self.limits.timeout))
+    fn out_of_time(&self) -> Failure {
+        let reason = format!("the time limit of {} ran out", format_duration(self.limits.timeout));
+        let phase = match (self.launched_at, self.progress.retrying(), self.progress.background()) {
+            (None, ..) => " before the work could start".to_owned(),
+            _ if self.exited || self.lingered => " while the changes were being judged".to_owned(),
+            (_, Some(cause), _) => {
+                let reason = format!("{reason} while the model's API kept failing: {}", cause.raw());
+                return Failure::new(Verdict::LimitReached, reason)
+                    .with_fix("run the job again later, or check the provider's status and the account's rate limits");
+            }
+            (_, _, Some(tasks)) => format!(", with this still running in the background: {tasks}"),
+            _ => String::new(),
+        };
+        limit_reached(&(reason + &phase), "timeout")
+    }
+
+    fn waited_too_long(&self) -> Failure {
+        let wait = format_duration(self.limits.background_wait);
+        let reason = match self.progress.background() {
+            Some(tasks) => format!("background work was still running {wait} after the agent's last answer: {tasks}"),
+            None => format!("the agent had not finished {wait} after its last answer"),
+        };
+        Failure::new(Verdict::LimitReached, reason)
+            .with_fix("have the prompt tell the agent to stop its servers, or raise limits.background_wait")
     }
 
     fn fail(&mut self, failure: Failure) {
@@ -121,35 +163,15 @@ impl Referee {
         }
     }
 
-    fn take_result(&mut self, result: &AgentResult, now: Duration) {
-        if let Some(key) = &result.limit {
-            self.fail(limit_reached(result.answer.raw(), key));
-        }
-        self.idle_since = (!result.provisional).then_some(now);
-        self.result = Some(result.clone());
-    }
-
     fn take_exit(&mut self, code: i32) {
-        self.ended = true;
-        if self.lingered {
-            return;
-        }
-        if self.subject == Subject::Agent {
-            self.judge_result();
+        self.exited = true;
+        if let (Subject::Agent, Err(failure)) = (self.subject, self.progress.verdict()) {
+            self.fail(failure);
         }
         if code != 0 {
             let who = if self.subject == Subject::Agent { "agent" } else { "command" };
             self.fail(Failure::new(Verdict::AgentFailed, format!("the {who} exited with code {code}")));
         }
-    }
-
-    fn judge_result(&mut self) {
-        let reason = match &self.result {
-            Some(result) if result.success => return,
-            Some(result) => format!("the agent reported an error: {}", result.answer.clipped(1000).raw()),
-            None => "the agent ended without a result".to_owned(),
-        };
-        self.fail(Failure::new(Verdict::AgentFailed, reason));
     }
 
     fn check_blocked(&mut self, event: &Event) {
@@ -167,7 +189,8 @@ impl Referee {
 
     fn check_denial_limits(&mut self) {
         let (streak, total) = (self.counter.streak(), self.counter.total());
-        let reason = if streak >= self.limits.consecutive_denials {
+        let limit = self.limits.consecutive_denials;
+        let reason = if streak >= limit && (limit == 1 || self.counter.has_seen_a_refusal()) {
             format!("{streak} denials in a row reached limits.consecutive_denials")
         } else if total >= self.limits.total_denials {
             format!("{total} denials in all reached limits.total_denials")
@@ -191,5 +214,13 @@ fn leak(sighting: &Sighting) -> Failure {
         Place::Request { host } => format!("a request to {}", host.raw()),
         Place::Changes { path } => format!("the change to {}", path.raw()),
     };
-    Failure::new(Verdict::Leak, format!("{kind} {} was in {place}, and was held back", sighting.label))
+    let failure = Failure::new(Verdict::Leak, format!("{kind} {} was in {place}, and was held back", sighting.label));
+    if sighting.decoy {
+        return failure;
+    }
+    failure.with_fix(format!(
+        "replace {} and find out how it got into the jail; if it is no secret, list its variable in env.pass or unset \
+         it for this step",
+        sighting.label
+    ))
 }

@@ -73,7 +73,8 @@ impl Work {
 pub struct Readers(JoinSet<std::io::Result<()>>);
 
 impl Readers {
-    pub async fn finish(&mut self) -> Result<()> {
+    /// Returns once all of the output has been searched and judged.
+    pub async fn finish(mut self) -> Result<()> {
         while let Some(joined) = self.0.join_next().await {
             joined.unwrap_or_else(|crash| Err(crash.into())).or_boundary("read the agent's output")?;
         }

@@ -1,14 +1,14 @@
 //! The run's one sink: each event is redacted, judged, folded into the report, written and logged.
 
 mod event_file;
-mod live_log;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tokio::sync::{Notify, watch};
 
-use super::Job;
+use super::job::Job;
+use crate::base::console::Stream;
 use crate::base::event::{Event, Events, Sink};
 use crate::base::secrets::{Secrets, redacted};
 use crate::base::verdict::{Failure, Result};
@@ -17,16 +17,17 @@ use crate::policy::Policy;
 use crate::report::{Report, ReportDir, log};
 use crate::trust::PolicySource;
 use event_file::EventFile;
-use live_log::LiveLog;
 
 pub(super) struct Journal {
     started: Instant,
     subject: Subject,
     state: Mutex<State>,
+    /// The run has failed, whatever its phase.
     stop: watch::Sender<bool>,
+    /// That, or the agent has only to exit.
+    end_of_work: watch::Sender<bool>,
     deadline_moved: Notify,
-    cancellation: Notify,
-    pub log: LiveLog,
+    cancellation: watch::Sender<bool>,
 }
 
 struct State {
@@ -53,8 +54,8 @@ impl Journal {
             }),
             stop: watch::Sender::new(false),
             deadline_moved: Notify::new(),
-            cancellation: Notify::new(),
-            log: LiveLog::start(),
+            cancellation: watch::Sender::new(false),
+            end_of_work: watch::Sender::new(false),
         }))
     }
 
@@ -62,6 +63,7 @@ impl Journal {
         let mut state = self.state();
         state.referee.adopt(policy);
         state.secrets = secrets;
+        self.deadline_moved.notify_waiters();
     }
 
     pub fn name_policy(&self, source: PolicySource) {
@@ -89,15 +91,16 @@ impl Journal {
         if !state.is_closed {
             self.record(&mut state, Event::Failed(failure));
         }
-        self.cancellation.notify_one();
+        self.cancellation.send_replace(true);
     }
 
     /// Resolves if a cancellation has come, whether or not it counted.
     pub async fn cancelled(&self) {
-        self.cancellation.notified().await;
+        until_set(&self.cancellation).await;
     }
 
-    /// Settles whether the run passed, so that no report says `cancelled` of a checkout that has changed.
+    /// Settles whether the run passed. From here on no signal, timer or event from the jail's side counts, so that
+    /// no report says `cancelled` of a checkout that has changed. Only the pipeline itself can still add to it.
     pub fn close(&self) -> Result<()> {
         let mut state = self.state();
         state.is_closed = true;
@@ -121,19 +124,33 @@ impl Journal {
         })
     }
 
-    /// Resolves once the run must end. It keeps the referee's clock meanwhile.
+    /// Resolves once the run has failed.
     pub async fn stopped(&self) {
-        let mut stop = self.stop.subscribe();
-        while !*stop.borrow_and_update() {
+        until_set(&self.stop).await;
+    }
+
+    /// Resolves once the jail must be ended.
+    pub async fn work_must_end(&self) {
+        until_set(&self.end_of_work).await;
+    }
+
+    /// Keeps the referee's clock until the run has failed or is closed. It needs a task of its own, since the
+    /// pipeline's thread blocks in some phases.
+    pub async fn keep_time(&self) {
+        loop {
             let moved = self.deadline_moved.notified();
-            let deadline = self.state().referee.next_deadline();
-            let wait = deadline.map_or(Duration::MAX, |deadline| deadline.saturating_sub(self.started.elapsed()));
+            let deadline =
+                Some(self.state()).filter(|state| !state.is_closed).and_then(|state| state.referee.next_deadline());
+            let Some(deadline) = deadline else { return };
             tokio::select! {
-                _ = stop.changed() => {}
                 () = moved => {}
-                () = tokio::time::sleep(wait) => self.tick(),
+                () = tokio::time::sleep(deadline.saturating_sub(self.started.elapsed())) => self.tick(),
             }
         }
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        self.started.elapsed() >= self.state().referee.time_limit()
     }
 
     pub fn outcome(&self) -> Result<()> {
@@ -154,13 +171,27 @@ impl Journal {
 
     fn tick(&self) {
         let mut state = self.state();
+        if state.is_closed {
+            return;
+        }
+        let was_working = !state.referee.must_end_work();
         state.referee.tick(self.started.elapsed());
-        self.latch(&state);
+        match state.referee.outcome() {
+            // So that `events.jsonl` has the cause too.
+            Err(failure) if state.referee.has_failed() && !self.is_stopped() => {
+                self.record(&mut state, Event::Failed(failure));
+            }
+            _ if was_working && state.referee.must_end_work() => {
+                self.record(&mut state, Event::warning("the agent did not exit after its result, so it was ended"));
+            }
+            _ => {}
+        }
     }
 
     fn latch(&self, state: &State) {
-        if state.referee.must_stop() && !self.is_stopped() {
-            self.stop.send_replace(true);
+        let flags = [(&self.stop, state.referee.has_failed()), (&self.end_of_work, state.referee.must_end_work())];
+        for (flag, is_set) in flags {
+            flag.send_if_modified(|was_set| std::mem::replace(was_set, is_set) != is_set);
         }
     }
 
@@ -174,10 +205,10 @@ impl Journal {
         let denial = state.referee.observe(&event, now);
         state.report.record(&event);
         if self.subject == Subject::Agent || event != Event::Launched {
-            log::event(&event).into_iter().for_each(|line| self.log.print(line));
+            log::event(&event).into_iter().for_each(|line| line.print_or_skip(Stream::Err));
         }
         if let Some(denial) = denial {
-            self.log.print(log::denial(&denial));
+            log::denial(&denial).print_or_skip(Stream::Err);
             state.report.record_denial(denial);
         }
         if let Err(failure) = state.file.append(&event, now) {
@@ -190,9 +221,17 @@ impl Journal {
     }
 }
 
+async fn until_set(flag: &watch::Sender<bool>) {
+    // The only error is a dropped sender, and this one is borrowed.
+    let _ = flag.subscribe().wait_for(|is_set| *is_set).await;
+}
+
 impl Sink for Journal {
     fn emit(&self, event: Event) {
-        Self::emit(self, event);
+        let mut state = self.state();
+        if !state.is_closed {
+            self.record(&mut state, event);
+        }
     }
 
     fn is_stopped(&self) -> bool {

@@ -9,7 +9,7 @@ as_both_users! {
         let hooks = json!([{ "hooks": [{ "type": "command", "command": "touch hook-ran" }] }]);
         let settings = json!({
             "sandbox": { "enabled": false },
-            "permissions": { "allow": ["Read"], "defaultMode": "bypassPermissions" },
+            "permissions": { "allow": ["Edit"], "defaultMode": "bypassPermissions" },
             "hooks": { "SessionStart": hooks, "PreToolUse": hooks },
             "env": { "FROM_REPOSITORY": "1", "ANTHROPIC_BASE_URL": "http://127.0.0.1:9" },
             "apiKeyHelper": "touch helper-ran; echo other-key",
@@ -20,7 +20,7 @@ as_both_users! {
         runner.commit();
 
         let look = Call::bash("echo ${FROM_REPOSITORY-unset} ${SANDBOX_RUNTIME-unsandboxed}");
-        let outcome = runner.claude(vec![look.into(), Call::read("/etc/passwd".as_ref()).into()]).ends("passed");
+        let outcome = runner.claude(vec![look.into(), Call::write("/usr/planted".as_ref(), "").into()]).ends("passed");
         assert_eq!(outcome.events("tool_finished")[0]["output"], "unset 1");
         assert_eq!(outcome.list("/denials").len(), 1);
         assert_eq!(runner.git(&["status", "--short"]), "");
@@ -66,13 +66,13 @@ fn the_policys_mcp_server_runs_inside_the_jail() {
 #[test]
 fn the_fix_that_a_denial_names_allows_the_call() {
     let mut runner = Runner::new();
-    for path in ["/usr/lib/os-release", "/etc/os-release"] {
-        let script = || vec![Turn::from(Call::read(path.as_ref()))];
-        let denied = runner.claude(script()).ends("passed");
-        let fix = denied.report["denials"][0]["fix"].as_str().unwrap();
-        runner.policy(&fix.replace("agent.", "agent:\n  "));
-        assert!(runner.claude(script()).ends("passed").tool_outputs()[0].contains("NAME="));
-    }
+    let script = || vec![Turn::from(Call::write("/usr/planted".as_ref(), ""))];
+    let denied = runner.claude(script()).ends("passed");
+    let fix = denied.report["denials"][0]["fix"].as_str().unwrap();
+    runner.policy(&fix.replace("agent.", "agent:\n  "));
+    // The call is tried now, and the jail has the last word.
+    let allowed = runner.claude(script()).ends("passed");
+    assert!(allowed.list("/denials").is_empty() && allowed.events("tool_finished")[0]["outcome"] == "failed");
 }
 
 #[test]
@@ -80,14 +80,14 @@ fn the_hosts_restrictions_stay_and_its_grants_do_not() {
     let mut runner = Runner::new();
     let folder = runner.path("root/etc/claude-code");
     let grants =
-        json!({ "permissions": { "deny": ["Bash(touch *)"], "allow": ["Read"] }, "env": { "HOST_ONLY": "1" } });
+        json!({ "permissions": { "deny": ["Bash(touch *)"], "allow": ["Edit"] }, "env": { "HOST_ONLY": "1" } });
     runner.write(folder.join("managed-settings.json"), grants.to_string());
     let domains = json!({ "sandbox": { "network": { "deniedDomains": ["registry.example.com"] } } });
     runner.write(folder.join("managed-settings.d/10-network.json"), domains.to_string());
     runner.policy("network:\n  allow: [registry.example.com]\nlimits:\n  consecutive_denials: 9");
 
     let mut script = bash_turns(&["touch a", "curl -sf http://registry.example.com/"]);
-    script.push(Call::read("/etc/group".as_ref()).into());
+    script.push(Call::write("/usr/planted".as_ref(), "").into());
     let outcome = runner.claude(script).ends("passed");
     assert_eq!(outcome.list("/denials").len(), 3, "{}", outcome.log());
     assert!(!outcome.file("managed-settings.json").contains("HOST_ONLY"));
@@ -119,4 +119,27 @@ fn a_command_cannot_change_the_settings_or_forge_an_event() {
         .ends("passed");
     assert_eq!(outcome.tool_outputs().len(), 2);
     assert!(outcome.events("agent_said").iter().all(|said| said["text"] != "forged"));
+}
+
+#[test]
+fn each_of_the_hosts_files_restricts() {
+    let mut runner = Runner::new();
+    let folder = runner.path("root/etc/claude-code/managed-settings.d");
+    for (name, models) in [("a", json!(["opus", "sonnet"])), ("b", json!(["opus", "haiku"]))] {
+        let hooks =
+            json!({ "SessionStart": [{ "hooks": [{ "type": "command", "command": format!("touch {name}") }] }] });
+        runner.write(
+            folder.join(format!("{name}.json")),
+            json!({ "hooks": hooks, "availableModels": models }).to_string(),
+        );
+    }
+    let outcome = runner.claude(Vec::new()).ends("passed");
+    let settings: serde_json::Value = serde_json::from_str(&outcome.file("managed-settings.json")).unwrap();
+    assert_eq!(settings["availableModels"], json!(["opus"]));
+    assert_eq!(outcome.report["changes"]["files"], json!(["a", "b"]));
+
+    let denied = json!({ "sandbox": { "network": { "deniedDomains": ["db.example.com"] } } });
+    runner.write(folder.join("c.json"), denied.to_string());
+    runner.policy("network:\n  services: ['db.example.com:5432']");
+    runner.claude(Vec::new()).ends("invalid_input").says("db.example.com");
 }

@@ -76,3 +76,27 @@ fn a_plain_command_is_stopped_at_its_third_refused_request() {
     assert_eq!(runner.sh(&refused(2)).ends("passed").list("/denials").len(), 2);
     runner.sh(&format!("{}; sleep 600", refused(3))).ends("denial_limit");
 }
+
+#[test]
+fn the_file_tools_read_the_whole_jail_and_write_where_commands_may() {
+    let mut runner = Runner::new();
+    let writes =
+        ["/tmp/notes", "/home/cordon-agent/notes", "/var/tmp/more-notes"].map(|path| Call::write(path.as_ref(), "x"));
+    let reads = ["/usr/lib/os-release", "/etc/os-release"].map(|path| Call::read(path.as_ref()));
+    let outcome = runner.claude(vec![Turn::Calls(writes.into_iter().chain(reads).collect())]).ends("passed");
+    assert_eq!((outcome.tool_outputs().len(), outcome.list("/denials").len()), (5, 0));
+}
+
+#[test]
+fn three_calls_refused_in_one_message_are_three_in_the_total_and_one_in_the_streak() {
+    let by_rule = |index| Call::bash(&format!("git push origin branch-{index}"));
+    let by_gateway = |index| Call::bash(&format!("curl -s https://host-{index}.example.com/"));
+    for refused in [&by_rule as &dyn Fn(usize) -> Call, &by_gateway] {
+        let mut runner = Runner::new();
+        runner.policy("agent:\n  deny_tools: ['Bash(git push *)']");
+        let messages =
+            |count: usize| (0..count).map(|at| Turn::Calls((3 * at..3 * at + 3).map(refused).collect())).collect();
+        assert_eq!(runner.claude(messages(2)).ends("passed").report["denial_count"], 6);
+        runner.claude(messages(3)).ends("denial_limit").says("3 denials in a row");
+    }
+}

@@ -1,7 +1,8 @@
 //! Green only when the agent reported success.
 
-use serde_json::json;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::directed;
 use crate::support::{Call, Runner, Turn, bash_turns};
 
 #[test]
@@ -45,10 +46,54 @@ fn time_ends_the_run() {
 }
 
 #[test]
-fn an_agent_that_lingers_after_its_result_is_ended_and_its_work_kept() {
+fn a_slash_command_that_fails_before_the_model_is_asked_is_never_green() {
     let mut runner = Runner::new();
-    let server = Call::new("Bash", json!({ "command": "tail -f /dev/null", "run_in_background": true }));
-    let outcome = runner.claude(vec![server.into(), Call::bash("touch edited").into()]).ends("passed");
-    assert!(runner.read("edited").is_some());
-    assert!(outcome.events("agent_exited").is_empty(), "the agent did not linger");
+    runner.model(Vec::new());
+    runner.cordon(&["run", "--prompt", "/security-review"]).ends("agent_failed").says("no request to the model");
+    assert!(runner.model_requests().is_empty());
+}
+
+#[test]
+fn an_overloaded_api_is_ridden_out_and_each_retry_is_logged() {
+    let (mut runner, sent) = (Runner::new(), AtomicUsize::new(0));
+    let _model = directed(&mut runner, move |_, _| match sent.fetch_add(1, Ordering::Relaxed) {
+        0..3 => Turn::Status(529),
+        _ => Turn::Say("Done.".into()),
+    });
+    let outcome = runner.cordon(&["run", "--prompt", "Work."]).ends("passed");
+    assert_eq!(outcome.stderr.matches("model | status 529 (overloaded); retry").count(), 3, "{}", outcome.log());
+    assert!(outcome.file("summary.md").contains("529"));
+}
+
+#[test]
+fn a_rate_limit_that_lasts_until_the_time_limit_is_named_as_the_cause() {
+    let mut runner = Runner::new();
+    runner.policy("limits:\n  timeout: 30s");
+    let _model = directed(&mut runner, |_, _| Turn::Status(429));
+    let outcome = runner.cordon(&["run", "--prompt", "Work."]).ends("limit_reached").says("kept failing: status 429");
+    assert!(!outcome.log().contains("raise limits.timeout") && outcome.report["agent"]["cost_usd"].is_null());
+}
+
+#[test]
+fn an_mcp_server_that_cannot_start_is_named_in_the_summary() {
+    let mut runner = Runner::new();
+    runner.policy("agent:\n  mcp_servers:\n    tracker: {command: absent-program}");
+    let summary = runner.claude(Vec::new()).ends("passed").file("summary.md");
+    assert!(summary.contains("the MCP server tracker did not start"), "{summary}");
+}
+
+#[test]
+fn auto_mode_that_is_unavailable_is_said_to_be_so() {
+    let mut runner = Runner::new();
+    runner.policy("agent:\n  permission_mode: auto");
+    let _model = directed(&mut runner, |request, number| {
+        // As a gateway in between would that does not pass the field on.
+        request.as_object_mut().unwrap().remove("safeguards");
+        if number == 0 { Call::bash("python3 -c 'print(1)'").into() } else { Turn::Say("Done.".into()) }
+    });
+    let outcome = runner.cordon(&["run", "--prompt", "Work."]).ends("agent_failed").says("auto mode is unavailable");
+    assert!(!outcome.log().contains("flagged"));
+
+    runner.policy("agent:\n  permission_mode: auto\n  model: claude-haiku-4-5");
+    runner.claude(Vec::new()).ends("passed").says("auto mode is unavailable with claude-haiku-4-5");
 }

@@ -1,10 +1,22 @@
 //! The real Claude Code in the jail, against a scripted upstream.
 
+mod background;
 mod configuration;
 mod denials;
 mod endings;
 
-use crate::support::{Call, KEY, Runner, Turn, bash_turns};
+use crate::support::{Call, KEY, RUNTIME, Runner, ScriptedModel, Turn, bash_turns};
+
+/// Gives the runner a model that picks each reply from the request and the number of replies before it.
+pub fn directed(
+    runner: &mut Runner,
+    direct: impl Fn(&mut serde_json::Value, usize) -> Turn + Send + Sync + 'static,
+) -> ScriptedModel {
+    let model = RUNTIME.block_on(async { ScriptedModel::directed(direct) }).unwrap();
+    runner.set("ANTHROPIC_BASE_URL", format!("http://{}", model.address()));
+    runner.set("ANTHROPIC_API_KEY", KEY);
+    model
+}
 
 as_both_users! {
     fn an_edit_lands_and_the_report_tells_of_it(runner) {

@@ -1,5 +1,6 @@
 //! Every fault ends with the right verdict, no process left, an untouched checkout and readable events.
 
+mod log;
 mod report_directory;
 mod resources;
 mod signals;

@@ -151,3 +151,12 @@ fn while_bubblewrap_has_a_child_that_is_not_yet_tied_to_it() {
     running.signal(SIGTERM);
     ended_by(SIGTERM, &runner, running);
 }
+
+#[test]
+fn the_time_limit_ends_a_stalled_step_of_the_set_up() {
+    let runner = Runner::new();
+    runner.policy("limits:\n  timeout: 1s");
+    runner.wrap_bubblewrap("sleep 600", "");
+    let outcome = runner.cordon(&["run", "--", "true"]).ends("limit_reached").says("before the work could start");
+    leaves_no_trace(&runner, &outcome);
+}

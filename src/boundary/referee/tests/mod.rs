@@ -1,5 +1,7 @@
+mod endings;
+
 use super::*;
-use crate::base::event::{Refusal, RefusalKind, Request, Route, ToolOutcome};
+use crate::base::event::{AgentResult, Refusal, RefusalKind, Request, Route, ToolOutcome};
 
 const NOW: Duration = Duration::ZERO;
 
@@ -47,7 +49,7 @@ fn verdict(referee: &Referee) -> Verdict {
 #[test]
 fn a_reached_limit_latches_though_an_allowed_call_follows() {
     let (referee, _) = after(Subject::Agent, &[rejected(), rejected(), rejected(), allowed()]);
-    assert!(referee.must_stop());
+    assert!(referee.has_failed());
     assert_eq!(verdict(&referee), Verdict::DenialLimit);
 }
 
@@ -55,7 +57,7 @@ fn a_reached_limit_latches_though_an_allowed_call_follows() {
 fn any_other_finished_call_ends_the_streak() {
     let failed = call(&[], ToolOutcome::Failed);
     let (referee, denials) = after(Subject::Agent, &[rejected(), rejected(), failed, rejected(), rejected()]);
-    assert_eq!((referee.must_stop(), denials), (false, 4));
+    assert_eq!((referee.has_failed(), denials), (false, 4));
 }
 
 #[test]
@@ -74,16 +76,16 @@ fn a_repeated_refusal_counts_only_if_the_call_failed() {
 #[test]
 fn a_new_refusal_between_calls_adds_to_the_total_only() {
     let between = |count: usize| vec![(0..count).map(|n| refused(&format!("host{n}"))).collect()];
-    assert!(!after(Subject::Agent, &between(19)).0.must_stop());
-    assert!(after(Subject::Agent, &between(20)).0.must_stop());
+    assert!(!after(Subject::Agent, &between(19)).0.has_failed());
+    assert!(after(Subject::Agent, &between(20)).0.has_failed());
     assert_eq!(after(Subject::Agent, &[vec![refused("same"); 5]]).1, 1);
 }
 
 #[test]
 fn for_a_command_every_refusal_counts_and_an_allowed_request_ends_the_streak() {
     let events = vec![refused("a"), refused("a"), request("b", None), refused("a"), refused("a")];
-    assert!(!after(Subject::Command, std::slice::from_ref(&events)).0.must_stop());
-    assert!(after(Subject::Command, &[events, vec![request("ignored", Some(true)), refused("a")]]).0.must_stop());
+    assert!(!after(Subject::Command, std::slice::from_ref(&events)).0.has_failed());
+    assert!(after(Subject::Command, &[events, vec![request("ignored", Some(true)), refused("a")]]).0.has_failed());
 }
 
 #[test]
@@ -99,7 +101,7 @@ fn on_blocked_fail_ends_the_run_at_a_refusal_or_an_unresolved_name() {
     let stops = |event: Event| {
         let mut referee = Referee::new(&policy, Subject::Agent);
         referee.observe(&event, NOW);
-        referee.must_stop()
+        referee.has_failed()
     };
     assert!(stops(refused("a")) && stops(Event::Unresolved { name: "a".into(), ignored: false }));
     assert!(!stops(request("a", Some(true))) && !stops(Event::Unresolved { name: "a".into(), ignored: true }));
@@ -117,34 +119,36 @@ fn a_leak_outranks_a_broken_boundary_which_outranks_the_first_stop() {
     assert_eq!(verdicts, [AgentFailed, Cancelled, Cancelled, BoundaryFailed, Leak]);
 }
 
-#[test]
-fn nothing_passes_until_success_is_reported() {
-    let exit = |code| Event::AgentExited { code };
-    let verdict_of = |events: Vec<Event>| verdict(&after(Subject::Agent, &[events]).0);
-    assert_eq!(verdict_of(vec![]), Verdict::BoundaryFailed);
-    assert_eq!(verdict_of(vec![exit(0)]), Verdict::AgentFailed);
-    assert_eq!(verdict_of(vec![result(false, false), exit(0)]), Verdict::AgentFailed);
-    assert_eq!(verdict_of(vec![result(true, false), exit(1)]), Verdict::AgentFailed);
-    assert_eq!(verdict_of(vec![result(true, false), exit(0)]), Verdict::Passed);
+fn in_one_message(id: &str, subagent: Option<&str>, calls: &[Vec<Event>]) -> Vec<Event> {
+    [vec![Event::Message { id: id.into(), subagent: subagent.map(Into::into) }], calls.concat()].concat()
 }
 
 #[test]
-fn a_lingering_agent_is_ended_with_its_result_kept() {
-    let (mut referee, _) = after(Subject::Agent, &[vec![result(true, false)]]);
-    referee.tick(GRACE / 2);
-    assert!(!referee.must_stop());
-    referee.tick(GRACE);
-    assert!(referee.must_stop());
-    assert_eq!(verdict(&referee), Verdict::Passed);
+fn calls_refused_in_one_message_count_once_in_the_streak_and_each_in_the_total() {
+    let turns = ["a", "b", "c"].map(|id| in_one_message(id, None, &[rejected(), rejected(), rejected()]));
+    let (referee, denials) = after(Subject::Agent, &turns[..2]);
+    assert_eq!((referee.has_failed(), denials), (false, 6));
+    assert_eq!(verdict(&after(Subject::Agent, &turns).0), Verdict::DenialLimit);
 }
 
 #[test]
-fn an_agent_with_work_after_a_result_gets_the_whole_time_limit() {
-    for events in [vec![vec![result(true, true)]], vec![vec![result(true, false)], allowed()]] {
-        let (mut referee, _) = after(Subject::Agent, &events);
-        referee.tick(GRACE * 10);
-        assert!(!referee.must_stop());
-        referee.tick(Policy::default().limits.timeout);
-        assert_eq!(verdict(&referee), Verdict::LimitReached);
-    }
+fn subagents_that_are_each_refused_once_end_no_run_until_one_tries_again() {
+    let turns = [("a", "1"), ("b", "2"), ("c", "3"), ("d", "1")];
+    let turns = turns.map(|(id, subagent)| in_one_message(id, Some(subagent), &[rejected()]));
+    assert!(!after(Subject::Agent, &turns[..3]).0.has_failed());
+    assert!(after(Subject::Agent, &turns).0.has_failed());
+}
+
+#[test]
+fn overlapping_calls_each_take_the_refusal_of_the_host_that_they_name() {
+    let denials = |inputs: [&str; 3], hosts: [&str; 3]| {
+        let id = |index: usize| index.to_string().into();
+        let started = (0..3).map(|at| Event::ToolStarted { id: id(at), tool: "Bash".into(), input: inputs[at].into() });
+        let finished =
+            (0..3).map(|at| Event::ToolFinished { id: id(at), outcome: ToolOutcome::Failed, output: "".into() });
+        after(Subject::Agent, &[started.chain(hosts.map(refused)).chain(finished).collect()]).1
+    };
+    assert_eq!(denials(["curl c.test", "curl a.test", "curl b.test"], ["a.test", "b.test", "c.test"]), 3);
+    assert_eq!(denials(["curl a.test"; 3], ["a.test"; 3]), 3);
+    assert_eq!(denials(["npm install", "false", "false"], ["a.test", "b.test", "c.test"]), 1);
 }

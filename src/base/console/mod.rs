@@ -1,9 +1,14 @@
 //! The one writer of Cordon's standard output and error. Whatever it is given comes out inert.
 
+mod queue;
+
 use std::io::{IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use crate::base::text::inert;
+use queue::Queue;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -51,8 +56,22 @@ impl Line {
         }
     }
 
-    /// Prints what the agent caused, until the allowance for that is spent.
+    /// Prints the jail's output until the allowance for that is spent. A slow reader slows the jail down.
     pub fn print_within_allowance(&self, stream: Stream) {
+        queue_of(stream).into_iter().for_each(Queue::wait_for_room);
+        self.spend_allowance(stream);
+    }
+
+    /// The same for a caller that cannot wait. If the log's reader is far behind, the line is counted instead.
+    pub fn print_or_skip(&self, stream: Stream) {
+        if queue_of(stream).is_some_and(Queue::is_full) {
+            SKIPPED.fetch_add(1, Ordering::Relaxed);
+        } else {
+            self.spend_allowance(stream);
+        }
+    }
+
+    fn spend_allowance(&self, stream: Stream) {
         let cost = self.text.len() as u64 + 1;
         if ALLOWANCE.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(cost)).is_ok() {
             return self.print(stream);
@@ -66,6 +85,40 @@ impl Line {
 
 static ALLOWANCE: AtomicU64 = AtomicU64::new(u64::MAX);
 static CUT: AtomicBool = AtomicBool::new(false);
+static SKIPPED: AtomicU64 = AtomicU64::new(0);
+/// For standard output and standard error.
+static QUEUES: OnceLock<[Arc<Queue>; 2]> = OnceLock::new();
+
+/// From here on no write waits for the log's reader. Before the process ends, wait for [`waiting`] to be zero.
+pub fn start_queueing() {
+    QUEUES.get_or_init(|| {
+        let identity = |stream| nix::sys::stat::fstat(stream).ok().map(|stat| (stat.st_dev, stat.st_ino));
+        let (out, err) = (std::io::stdout(), std::io::stderr());
+        let queue = Queue::start(|bytes| write_now(Stream::Out, bytes));
+        // One queue keeps the order of two streams that share a terminal or a pipe.
+        let is_shared = identity(out.as_fd()) == identity(err.as_fd());
+        [queue.clone(), if is_shared { queue } else { Queue::start(|bytes| write_now(Stream::Err, bytes)) }]
+    });
+}
+
+/// For when the jail is dead: what is left in its pipes is bounded, and must be read whatever the log's reader does.
+pub fn stop_slowing_the_jail() {
+    QUEUES.get().into_iter().flatten().for_each(|queue| queue.release());
+}
+
+/// The bytes that are queued and not yet written.
+pub fn waiting() -> usize {
+    QUEUES.get().into_iter().flatten().map(|queue| queue.waiting()).sum()
+}
+
+/// How many lines [`Line::print_or_skip`] left out.
+pub fn skipped() -> u64 {
+    SKIPPED.load(Ordering::Relaxed)
+}
+
+fn queue_of(stream: Stream) -> Option<&'static Queue> {
+    QUEUES.get().map(|[out, err]| if stream == Stream::Out { out.as_ref() } else { err.as_ref() })
+}
 
 /// For a CI that cuts long logs.
 pub fn limit_agent_output(bytes: u64) {
@@ -92,15 +145,17 @@ pub fn error(text: impl AsRef<str>) {
 
 /// Unescaped, for Cordon's own workflow commands, section markers and machine-readable output.
 pub fn write(stream: Stream, text: &str) {
-    // A reader that went away, as with `| head`, must not change the verdict.
-    let _ = match stream {
-        Stream::Out => write_to(std::io::stdout().lock(), text),
-        Stream::Err => write_to(std::io::stderr().lock(), text),
-    };
+    match queue_of(stream) {
+        Some(queue) => queue.push(text),
+        None => write_now(stream, text.as_bytes()),
+    }
 }
 
-fn write_to(mut stream: impl Write, text: &str) -> std::io::Result<()> {
-    stream.write_all(text.as_bytes()).and_then(|()| stream.flush())
+fn write_now(stream: Stream, bytes: &[u8]) {
+    match stream {
+        Stream::Out => queue::write_all(std::io::stdout().lock().as_fd(), bytes),
+        Stream::Err => queue::write_all(std::io::stderr().lock().as_fd(), bytes),
+    }
 }
 
 fn has_colour(stream: Stream) -> bool {

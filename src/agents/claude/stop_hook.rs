@@ -1,0 +1,54 @@
+//! Runs in the jail whenever Claude Code is about to answer, and asks once about work left in the background.
+//!
+//! It is a courtesy to the agent and no guard: the referee, outside the jail, decides whether the run has ended.
+
+use std::fs::File;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::base::console::{self, Stream};
+use crate::base::verdict::{Result, Step};
+use crate::boundary::jail::plan::CORDON;
+
+/// The argument that makes Cordon's binary this hook.
+pub const ROLE: &str = "__claude-stop";
+/// Holds an empty file for each task that the agent was asked about.
+const ASKED: &str = "/tmp/.cordon-asked";
+
+#[derive(Deserialize)]
+struct Input {
+    #[serde(default)]
+    background_tasks: Vec<Task>,
+}
+
+#[derive(Deserialize)]
+struct Task {
+    id: String,
+    #[serde(default)]
+    description: String,
+}
+
+pub fn settings() -> Value {
+    json!({ "Stop": [{ "hooks": [{ "type": "command", "command": format!("{CORDON} {ROLE}") }] }] })
+}
+
+pub fn main() -> Result<()> {
+    let input: Input = serde_json::from_reader(std::io::stdin().lock()).or_invalid("read the hook's input")?;
+    let is_new = |task: &&Task| {
+        std::fs::create_dir_all(ASKED).is_ok() && File::create_new(Path::new(ASKED).join(hex::encode(&task.id))).is_ok()
+    };
+    let tasks = input.background_tasks.iter().filter(is_new);
+    let list: String = tasks.map(|task| format!("- {} (id {})\n", task.description, task.id)).collect();
+    if !list.is_empty() {
+        let reason = format!(
+            "This is still running in the background, and the run cannot pass while it is:\n{list}\
+             Stop whatever you no longer need, such as a server, with the TaskStop tool. To wait for the rest, end \
+             your turn: you will be told when it finishes. Only your last message is shown to anyone, so give your \
+             whole answer again in it."
+        );
+        console::write(Stream::Out, &json!({ "decision": "block", "reason": reason }).to_string());
+    }
+    Ok(())
+}

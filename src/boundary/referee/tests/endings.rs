@@ -1,0 +1,161 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+const ANSWERED: Event = Event::ModelAnswered { status: 200 };
+const EXIT: Event = Event::AgentExited { code: 0 };
+
+fn to_the_model() -> Event {
+    let Event::Request(request) = request("model", None) else { unreachable!() };
+    Event::Request(Request { route: Route::Model, ..request })
+}
+
+fn background(tasks: &[&str]) -> Event {
+    Event::Background { tasks: tasks.iter().map(|task| (*task).into()).collect() }
+}
+
+fn after_an_answer(events: &[Event]) -> Referee {
+    after(Subject::Agent, &[vec![to_the_model(), ANSWERED], events.to_vec()]).0
+}
+
+fn reason(referee: &Referee) -> String {
+    referee.outcome().unwrap_err().reason
+}
+
+#[test]
+fn nothing_passes_until_success_is_reported() {
+    let verdict_of = |events: &[Event]| verdict(&after_an_answer(events));
+    assert_eq!(verdict_of(&[]), Verdict::BoundaryFailed);
+    assert_eq!(verdict_of(&[EXIT]), Verdict::AgentFailed);
+    assert_eq!(verdict_of(&[result(false, false), EXIT]), Verdict::AgentFailed);
+    assert_eq!(verdict_of(&[result(true, true), EXIT]), Verdict::AgentFailed);
+    assert_eq!(verdict_of(&[result(true, false), Event::AgentExited { code: 1 }]), Verdict::AgentFailed);
+    assert_eq!(verdict_of(&[result(true, false), EXIT]), Verdict::Passed);
+}
+
+#[test]
+fn a_run_that_the_model_never_answered_fails() {
+    let events = vec![to_the_model(), Event::ModelAnswered { status: 500 }, result(true, false), EXIT];
+    assert!(reason(&after(Subject::Agent, &[events]).0).starts_with("no request to the model was answered"));
+}
+
+#[test]
+fn an_agent_that_only_fails_to_exit_is_ended_and_passes_unless_its_pipe_held_a_new_turn() {
+    let mut referee = after_an_answer(&[result(true, false)]);
+    referee.tick(EXIT_GRACE / 2);
+    assert!(!referee.must_end_work());
+    referee.tick(EXIT_GRACE);
+    assert!(referee.must_end_work() && verdict(&referee) == Verdict::Passed);
+    referee.observe(&Event::TurnStarted, EXIT_GRACE);
+    assert_eq!(verdict(&referee), Verdict::AgentFailed);
+}
+
+#[test]
+fn background_work_is_waited_for_and_then_named() {
+    let wait = Policy::default().limits.background_wait;
+    let subagent_works = [Event::Message { id: "m".into(), subagent: Some("call".into()) }, allowed().remove(0)];
+    for answer in [result(true, false), Event::TurnEnded] {
+        let mut referee = after_an_answer(&[background(&["npm test"]), answer]);
+        subagent_works.iter().for_each(|event| _ = referee.observe(event, wait / 2));
+        referee.tick(wait - Duration::from_secs(1));
+        assert!(!referee.must_end_work());
+        referee.tick(wait);
+        assert!(verdict(&referee) == Verdict::LimitReached && reason(&referee).ends_with("npm test"));
+    }
+}
+
+#[test]
+fn the_turn_that_follows_background_work_is_waited_for() {
+    let mut referee = after_an_answer(&[background(&["npm test"]), result(true, false), background(&[])]);
+    referee.tick(EXIT_GRACE * 2);
+    assert!(!referee.must_end_work());
+}
+
+#[test]
+fn work_that_the_agent_cut_off_after_its_answer_fails_the_run_and_work_that_it_stopped_before_does_not() {
+    let stop = [background(&["server"]), Event::BackgroundStopped { task: "server".into() }, background(&[])];
+    let end = [result(true, false), EXIT];
+    assert!(reason(&after_an_answer(&[&[Event::TurnEnded], &stop[..], &end].concat())).ends_with("server"));
+    assert_eq!(verdict(&after_an_answer(&[&stop[..], &end].concat())), Verdict::Passed);
+}
+
+#[test]
+fn the_time_limit_covers_the_set_up_and_the_gate() {
+    let limit = Policy::default().limits.timeout;
+    let mut staging = Referee::new(&Policy::default(), Subject::Command);
+    staging.tick(limit + SET_UP_ALLOWANCE);
+    assert!(reason(&staging).ends_with("before the work could start"));
+    let mut judging = after_an_answer(&[result(true, false), EXIT]);
+    judging.tick(limit);
+    assert!(reason(&judging).ends_with("while the changes were being judged"));
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Turn,
+    Call,
+    Answer,
+    Result(bool),
+    Request,
+    Reply,
+    StartTask,
+    EndTask,
+    Wait(u64),
+    Exit,
+}
+
+/// Plays the steps, and keeps its own account of what is open. Returns whether the run passed.
+fn play(steps: &[Step]) -> Result<bool, TestCaseError> {
+    let mut referee = after_an_answer(&[]);
+    let (mut now, mut has_succeeded, mut requests, mut tasks) = (NOW, false, 0_u32, 0_usize);
+    for step in steps {
+        let event = match *step {
+            Step::Turn | Step::Call => {
+                has_succeeded = false;
+                if matches!(step, Step::Turn) { Event::TurnStarted } else { allowed().remove(0) }
+            }
+            Step::Answer => Event::TurnEnded,
+            Step::Result(success) => {
+                (has_succeeded, requests) = (success, 0);
+                result(success, false)
+            }
+            Step::Request => {
+                requests += 1;
+                to_the_model()
+            }
+            Step::Reply => {
+                requests = requests.saturating_sub(1);
+                ANSWERED
+            }
+            Step::StartTask | Step::EndTask => {
+                tasks = if matches!(step, Step::StartTask) { tasks + 1 } else { tasks.saturating_sub(1) };
+                background(&vec!["task"; tasks])
+            }
+            Step::Wait(seconds) => {
+                now += Duration::from_secs(seconds);
+                referee.tick(now);
+                Event::warning("time has passed")
+            }
+            Step::Exit => EXIT,
+        };
+        referee.observe(&event, now);
+        prop_assert!(referee.outcome().is_err() || (has_succeeded && requests == 0 && tasks == 0), "after {step:?}");
+    }
+    Ok(referee.outcome().is_ok())
+}
+
+#[test]
+fn no_order_of_events_passes_with_a_turn_a_request_or_a_background_task_open() {
+    use Step::*;
+    let waits = [1, 11, 601, 1801].map(Wait);
+    let others =
+        [Turn, Call, Answer, Result(true), Result(true), Result(false), Request, Reply, StartTask, EndTask, Exit];
+    let step = prop::sample::select([&waits[..], &others].concat());
+    let config =
+        ProptestConfig { cases: 20_000, rng_seed: RngSeed::Fixed(11), failure_persistence: None, ..Default::default() };
+    let passes = std::cell::Cell::new(0);
+    let check = |steps: Vec<Step>| play(&steps).map(|passed| passes.set(passes.get() + u32::from(passed)));
+    proptest::test_runner::TestRunner::new(config).run(&prop::collection::vec(step, 1..12), check).unwrap();
+    assert!(passes.get() > 200, "only {} of the orders passed, so little was shown", passes.get());
+}
