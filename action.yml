@@ -8,11 +8,11 @@ inputs:
   prompt:
     description: What Claude Code is to do. Give one of prompt, prompt-file, command and publish.
   prompt-file:
-    description: A file that holds the prompt. One in the checkout is read from the trusted commit.
+    description: A file that holds the prompt. One in the checkout is read from the trusted commit. With publish, the patch may not change it.
   command:
     description: A bash script to run behind the boundary instead of Claude Code.
   policy:
-    description: The policy file. The default is cordon.yml, or the built-in strict policy if that is absent.
+    description: The policy file. The default is the nearest cordon.yml or cordon.yaml, or else the built-in strict policy.
   api-key:
     description: The Anthropic API key. The default is ANTHROPIC_API_KEY in the step's environment.
   oauth-token:
@@ -66,7 +66,7 @@ outputs:
     description: The number of denials.
     value: ${{ steps.cordon.outputs.denials }}
   cost-usd:
-    description: What the agent says that it spent.
+    description: What the agent says that it spent. Empty if that is unknown.
     value: ${{ steps.cordon.outputs.cost-usd }}
   answer:
     description: The agent's answer. It is untrusted text, so pass it on through env and never in a script.
@@ -146,9 +146,10 @@ runs:
 
         args=()
         option policy "$CORDON_INPUT_POLICY"
+        option prompt-file "$CORDON_INPUT_PROMPT_FILE"
         option allow-actor "${CORDON_INPUT_ALLOWED_ACTORS//$'\n'/,}"
         if [ -n "$CORDON_INPUT_PUBLISH" ]; then
-          [ -z "$CORDON_INPUT_PROMPT$CORDON_INPUT_PROMPT_FILE$CORDON_INPUT_COMMAND" ] ||
+          [ -z "$CORDON_INPUT_PROMPT$CORDON_INPUT_COMMAND" ] ||
             fail "publish belongs in a job of its own, with no prompt and no command"
           option title "$CORDON_INPUT_TITLE"
           option body "$CORDON_INPUT_BODY"
@@ -157,7 +158,6 @@ runs:
           args=(publish "${args[@]}" -- "$CORDON_INPUT_PUBLISH")
         else
           option prompt "$CORDON_INPUT_PROMPT"
-          option prompt-file "$CORDON_INPUT_PROMPT_FILE"
           option model "$CORDON_INPUT_MODEL"
           option comment-key "$CORDON_INPUT_COMMENT_KEY"
           switch comment "$CORDON_INPUT_COMMENT"

@@ -1,6 +1,7 @@
 //! The one way to read a file that configures a run: the policy, a prompt or a CA file.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
 
 use super::commit::Anchor;
 use super::reader::{MAX_BYTES, Reader, own_checkout, read_from_disk, too_large};
@@ -44,7 +45,7 @@ impl TrustedFiles {
         if let Some((anchor, env)) = &self.ci
             && let Some(entered) = env.path("PWD")
         {
-            self.reader.check_way_in(&entered, &self.current, anchor, env)?;
+            self.reader.check_working_directory(&entered, &self.current, anchor, env)?;
         }
         let (path, text) = match named {
             Some(path) => (path.to_owned(), self.read_start(path)?.ok_or_else(|| self.missing("policy", path))?),
@@ -116,7 +117,22 @@ impl TrustedFiles {
 
     /// `what` names the kind of file in the error.
     pub fn require(&mut self, what: &str, path: &Path) -> Result<Vec<u8>> {
-        self.read(path)?.ok_or_else(|| self.missing(what, path))
+        let contents = self.read(path)?.ok_or_else(|| self.missing(what, path))?;
+        self.source.inputs.extend(self.names_of(path).iter().map(|name| name.to_string_lossy().into()));
+        Ok(contents)
+    }
+
+    /// The names that `path` has in the repository, from its top: as it is written, and with links followed.
+    pub fn names_of(&self, path: &Path) -> BTreeSet<PathBuf> {
+        let written = self.current.join(path).components().fold(PathBuf::new(), |mut path, part| {
+            match part {
+                Component::ParentDir => drop(path.pop()),
+                part => path.push(part),
+            }
+            path
+        });
+        let real = self.current.join(path).canonicalize();
+        real.into_iter().chain([written]).filter_map(|path| self.below_top(&path)).collect()
     }
 
     fn missing(&self, what: &str, path: &Path) -> Failure {

@@ -14,6 +14,9 @@ pub struct PolicySource {
     pub ignored_edits: Vec<IgnoredEdit>,
     /// Hosts that the policy lets through uninspected, whether or not they were used.
     pub tunnels: Vec<Untrusted>,
+    /// The prompt file and CA files in the repository, from its top. `cordon publish` protects them too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Untrusted>,
 }
 
 /// How the checkout's version of a trusted file differs from the one in force.

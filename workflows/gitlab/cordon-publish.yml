@@ -9,7 +9,10 @@ spec:
       description: The branch to propose the changes to. The default is the one that the job runs on.
       default: ""
     policy:
-      description: The policy file. The default is cordon.yml.
+      description: The policy file. The default is cordon.yml or cordon.yaml.
+      default: ""
+    prompt-file:
+      description: The run's prompt file, which the patch may not change.
       default: ""
     binary:
       description: A built cordon. The default is the one on the image's PATH.
@@ -31,10 +34,12 @@ cordon-publish:
     CORDON_INPUT_TITLE: "$[[ inputs.title ]]"
     CORDON_INPUT_BASE: "$[[ inputs.base ]]"
     CORDON_INPUT_POLICY: "$[[ inputs.policy ]]"
+    CORDON_INPUT_PROMPT_FILE: "$[[ inputs.prompt-file ]]"
     CORDON_INPUT_BINARY: "$[[ inputs.binary ]]"
   script:
     - |
       set -- "--title=$CORDON_INPUT_TITLE"
       [ -z "$CORDON_INPUT_BASE" ] || set -- "$@" "--base=$CORDON_INPUT_BASE"
       [ -z "$CORDON_INPUT_POLICY" ] || set -- "$@" "--policy=$CORDON_INPUT_POLICY"
+      [ -z "$CORDON_INPUT_PROMPT_FILE" ] || set -- "$@" "--prompt-file=$CORDON_INPUT_PROMPT_FILE"
       "$CORDON_INPUT_BINARY" publish "$@" cordon-report

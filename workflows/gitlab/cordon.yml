@@ -11,7 +11,7 @@ spec:
       description: A bash script to run behind the boundary instead of Claude Code.
       default: ""
     policy:
-      description: The policy file. The default is cordon.yml, or the built-in strict policy if that is absent.
+      description: The policy file. The default is cordon.yml or cordon.yaml, or else the built-in strict policy.
       default: ""
     api-key:
       description: A masked variable that holds the API key, as $NAME. The default is ANTHROPIC_API_KEY.
@@ -37,11 +37,8 @@ spec:
 ---
 cordon:
   stage: $[[ inputs.stage ]]
-  rules:
-    # A branch that has a merge request is run there, with the target's policy, and not twice.
-    - if: $CI_PIPELINE_SOURCE == "push" && $CI_OPEN_MERGE_REQUESTS
-      when: never
-    - when: on_success
+  # No rules, so that the job runs wherever the project's jobs without rules do. A rule that matched a merge request
+  # would start a pipeline without those jobs, and that pipeline alone would gate the merge.
   # An earlier job has run the merge request's code, and its dotenv report would outrank these variables.
   dependencies: []
   variables:

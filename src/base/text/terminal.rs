@@ -22,7 +22,7 @@ pub fn inert(text: &str) -> String {
 
 /// Where a space must go: inside `::` at the start of a line, and inside `##[` anywhere.
 ///
-/// The runner compares by culture, which passes over many characters, so look past all but ASCII.
+/// The runner's string comparison ignores many Unicode characters, so this search skips all that are not ASCII.
 fn command_breaks(text: &[u8]) -> Vec<usize> {
     let ascii_before = |at: usize| text[..at].iter().rposition(u8::is_ascii);
     let hash_before = |at: usize| ascii_before(at).filter(|&found| text[found] == b'#');

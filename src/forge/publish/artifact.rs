@@ -1,65 +1,136 @@
 //! The report directory as another job left it.
 
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
 use ring::digest::{Context, SHA256};
-use serde_json::Value;
+use serde::Deserialize;
 
 use crate::base::document;
-use crate::base::secrets::{self, Secrets};
+use crate::base::event::Sighting;
 use crate::base::verdict::{Failure, Result, Step, Verdict};
-use crate::boundary::gate::MAX_PATCH_BYTES;
+use crate::boundary::gate::{MAX_PATCH_BYTES, MAX_PATHS};
 use crate::report::{Mode, Report, ReportDir, SCHEMA};
 
-const MAX_REPORT_BYTES: usize = 128 << 20;
+/// The report of a run that changed as many paths as the gate allows has about 30 MB.
+const MAX_REPORT_BYTES: usize = 48 << 20;
+
+/// A short JSON value takes far more room once it is parsed. A changed path is 7 values.
+const MAX_REPORT_VALUES: usize = 10 * MAX_PATHS;
 
 /// A patch holds both sides of a change, and spells binary files out as text.
 const MAX_PATCH_FILE_BYTES: usize = 3 * MAX_PATCH_BYTES as usize;
 
 pub struct Artifact {
-    report: Report,
-    pub patch: Vec<u8>,
+    pub report: Report,
+    pub patch: Patch,
+}
+
+/// A private copy on disk, so that every step sees the same bytes and none holds them in memory.
+pub struct Patch {
+    file: File,
+    pub size: u64,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    schema: u32,
 }
 
 impl Artifact {
     pub fn read(folder: &Path) -> Result<Self> {
-        let file = folder.join(ReportDir::REPORT);
-        let step = format!("read {}", file.display());
-        let report: Value = serde_json::from_slice(&read_file(&file, MAX_REPORT_BYTES)?).or_invalid(&step)?;
-        if report["schema"] != SCHEMA {
-            let failure =
-                Failure::invalid(format!("could not {step}: its schema is {}, not {SCHEMA}", report["schema"]));
-            return Err(failure.with_fix("use the same version of Cordon in both jobs"));
-        }
-        let report = serde_json::from_value(report).or_invalid(&step)?;
+        let report = read_report(&folder.join(ReportDir::REPORT))?;
         check_passed(&report)?;
-        Ok(Self { report, patch: read_file(&folder.join(ReportDir::PATCH), MAX_PATCH_FILE_BYTES)? })
-    }
-
-    /// Equal for the same changes to the same branch, so that a retry finds what an earlier try made.
-    pub fn digest(&self, base: &str) -> String {
-        let mut digest = Context::new(&SHA256);
-        [base.as_bytes(), b"\0", &self.patch].into_iter().for_each(|part| digest.update(part));
-        hex::encode(&digest.finish().as_ref()[..6])
-    }
-
-    /// This job has secrets that the run did not know to look for.
-    pub fn redacted(&self, secrets: &Secrets) -> Result<Report> {
-        secrets::redacted(self.report.clone(), secrets)
+        let path = folder.join(ReportDir::PATCH);
+        check_file(&path, MAX_PATCH_FILE_BYTES)?;
+        Ok(Self { report, patch: Patch::copy(&path).or_invalid(format!("read {}", path.display()))? })
     }
 }
 
+impl Patch {
+    fn copy(path: &Path) -> io::Result<Self> {
+        let mut file = tempfile::tempfile()?;
+        let size = io::copy(&mut File::open(path)?.take(MAX_PATCH_FILE_BYTES as u64), &mut file)?;
+        Ok(Self { file, size })
+    }
+
+    /// All handles share one position, so use one at a time.
+    pub fn open(&self) -> io::Result<File> {
+        let mut file = self.file.try_clone()?;
+        file.rewind().map(|()| file)
+    }
+
+    /// Equal for the same changes to the same branch, so that a retry finds what an earlier try made.
+    pub fn digest(&self, base: &str) -> io::Result<String> {
+        let (mut digest, mut reader) = (Context::new(&SHA256), BufReader::new(self.open()?));
+        digest.update(format!("{base}\0").as_bytes());
+        while let length @ 1.. = reader.fill_buf()?.len() {
+            digest.update(reader.buffer());
+            reader.consume(length);
+        }
+        Ok(hex::encode(&digest.finish().as_ref()[..6]))
+    }
+}
+
+fn read_report(path: &Path) -> Result<Report> {
+    check_file(path, MAX_REPORT_BYTES)?;
+    let (json, step) = (document::read(path, MAX_REPORT_BYTES)?, format!("read {}", path.display()));
+    if count_values(&json) > MAX_REPORT_VALUES {
+        return Err(Failure::invalid(format!("could not {step}: it is over the limit of {MAX_REPORT_VALUES} values")));
+    }
+    let Versioned { schema } = serde_json::from_slice(&json).or_invalid(&step)?;
+    if schema != SCHEMA {
+        let failure = Failure::invalid(format!("could not {step}: its schema is {schema}, not {SCHEMA}"));
+        return Err(failure.with_fix("use the same version of Cordon in both jobs"));
+    }
+    serde_json::from_slice(&json).or_invalid(&step)
+}
+
+/// Counts without parsing: a comma or an opening bracket comes before each value but the outermost.
+fn count_values(json: &[u8]) -> usize {
+    let (mut count, mut is_in_string, mut bytes) = (0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => drop(bytes.next()),
+            b'"' => is_in_string = !is_in_string,
+            b',' | b'[' | b'{' if !is_in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
+
 fn check_passed(report: &Report) -> Result<()> {
-    let reason = match (report.verdict, report.mode) {
-        (Verdict::Passed, Mode::Run) => return Ok(()),
-        (Verdict::Passed, _) => "this is the report of a dry run".to_owned(),
-        (verdict, _) => format!("the run ended as {}", verdict.name()),
+    let reason = match (report.verdict, report.mode, contradiction(report)) {
+        (Verdict::Passed, Mode::Run, None) => return Ok(()),
+        (Verdict::Passed, Mode::Run, Some(what)) => {
+            let failure = Failure::invalid(format!("the report contradicts itself: it says passed, but {what}"));
+            return Err(failure.with_fix("find out what changed the artifact, and run the agent again"));
+        }
+        (Verdict::Passed, ..) => "this is the report of a dry run".to_owned(),
+        (verdict, ..) => format!("the run ended as {}", verdict.name()),
     };
     let failure = Failure::invalid(format!("only a run that passed is published, and {reason}"));
     Err(failure.with_fix("to keep the work anyway, read changes.patch and apply it by hand"))
 }
 
-fn read_file(path: &Path, limit: usize) -> Result<Vec<u8>> {
+/// Something that no run which passed would report.
+fn contradiction(report: &Report) -> Option<&'static str> {
+    let Report { agent, changes, .. } = report;
+    let has_failed = agent.answer.is_none() && agent.exit_code.is_some_and(|code| code != 0);
+    let signs = [
+        (report.exit_code != 0, "its exit code is not 0"),
+        (report.probes.iter().any(|probe| !probe.passed), "a probe failed"),
+        (report.sightings.iter().any(Sighting::is_leak), "a secret leaked"),
+        (!changes.refused.is_empty(), "the gate refused a path"),
+        (!changes.applied && !changes.files.is_empty(), "its changes were not applied"),
+        (has_failed, "the command failed"),
+    ];
+    signs.into_iter().find_map(|(is_there, what)| is_there.then_some(what))
+}
+
+fn check_file(path: &Path, limit: usize) -> Result<()> {
     let step = format!("read {}", path.display());
     let found = path.symlink_metadata().or_invalid(&step);
     let found = found.map_err(|failure| failure.with_fix("download the run's report directory into this job"))?;
@@ -69,5 +140,5 @@ fn read_file(path: &Path, limit: usize) -> Result<Vec<u8>> {
     if found.len() > limit as u64 {
         return Err(Failure::invalid(format!("could not {step}: it is larger than the limit of {} MiB", limit >> 20)));
     }
-    document::read(path, limit)
+    Ok(())
 }

@@ -3,17 +3,24 @@
 use std::io::{self, Seek, Write};
 use std::process::Command;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use super::artifact::Patch;
 use crate::base::host::{Environment, Git};
 use crate::base::verdict::{Failure, Result, Step, Verdict};
+use crate::boundary::gate::MAX_PATCH_BYTES;
 use crate::forge::Proposal;
 use crate::trust::Mirror;
 
 const IDENTITY: [(&str, &str); 2] = [("NAME", "Cordon"), ("EMAIL", "cordon@noreply.invalid")];
 
+/// Room for both sides of the largest change that the gate accepts.
+const APPLY_MEMORY: u64 = 5 * MAX_PATCH_BYTES;
+
 pub struct Branch<'a> {
     mirror: &'a Mirror,
     proposal: &'a Proposal,
-    patch: &'a [u8],
+    patch: &'a Patch,
 }
 
 /// The tree that the patch makes of a commit.
@@ -23,7 +30,7 @@ pub struct Change {
 }
 
 impl<'a> Branch<'a> {
-    pub fn new(mirror: &'a Mirror, proposal: &'a Proposal, patch: &'a [u8]) -> Result<Self> {
+    pub fn new(mirror: &'a Mirror, proposal: &'a Proposal, patch: &'a Patch) -> Result<Self> {
         for name in [&proposal.base, &proposal.branch] {
             if mirror.run(&["check-ref-format", &full_name(name)]).is_err() {
                 return Err(Failure::invalid(format!("git takes no branch named {name}")));
@@ -43,7 +50,7 @@ impl<'a> Branch<'a> {
         Ok(Change { parent, tree })
     }
 
-    /// Never moves a branch that exists. One that an earlier try pushed is as good as ours.
+    /// Never moves a branch that exists. One that holds the same patch, from an earlier try, is kept.
     pub fn push(&self, change: &Change, env: &Environment) -> Result<()> {
         let name = full_name(&self.proposal.branch);
         let commit = self.commit(change, env).or_invalid("commit the changes")?;
@@ -78,7 +85,10 @@ impl<'a> Branch<'a> {
 
     fn apply(&self, commit: &str) -> io::Result<String> {
         self.mirror.run(&["read-tree", commit])?;
-        feed(self.mirror.command().args(["apply", "--cached", "--whitespace=nowarn"]), self.patch)?;
+        let mut apply = self.mirror.command();
+        apply.args(["apply", "--cached", "--whitespace=nowarn"]).stdin(self.patch.open()?);
+        // A few bytes of a binary patch can stand for gigabytes, and git unpacks them all in memory.
+        with_memory_limit(APPLY_MEMORY + 4 * self.patch.size, || Git::output(&mut apply))?;
         self.mirror.run(&["write-tree"])
     }
 
@@ -94,6 +104,15 @@ impl<'a> Branch<'a> {
         let commit = feed(&mut command, format!("{}\n", self.proposal.title.trim()).as_bytes())?;
         Ok(String::from_utf8_lossy(&commit).trim().to_owned())
     }
+}
+
+/// Lowers this process's own limit for a while, since a child inherits it.
+fn with_memory_limit<T>(bytes: u64, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_DATA)?;
+    setrlimit(Resource::RLIMIT_DATA, bytes.min(soft), hard)?;
+    let outcome = work();
+    setrlimit(Resource::RLIMIT_DATA, soft, hard)?;
+    outcome
 }
 
 fn full_name(branch: &str) -> String {

@@ -4,7 +4,9 @@
 
 mod artifact;
 mod branch;
+mod description;
 mod judge;
+mod tree;
 
 use std::path::{Path, PathBuf};
 
@@ -14,18 +16,26 @@ use crate::base::host::{Environment, Git};
 use crate::base::secrets::{Decoys, Secrets};
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::gate::Rules;
+use crate::boundary::stage;
 use crate::policy::Policy;
+use crate::report::Report;
 use crate::trust::{self, Mirror, real_secrets};
 use artifact::Artifact;
 use branch::Branch;
+
+/// Each is compared with every changed path.
+const MAX_INPUTS: usize = 1000;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct PublishOptions {
     /// The report directory of a run that passed
     pub report_dir: PathBuf,
-    /// The policy whose protected paths apply [default: cordon.yml]
+    /// The policy whose protected paths apply [default: the nearest cordon.yml or cordon.yaml]
     #[arg(long, value_name = "FILE")]
     pub policy: Option<PathBuf>,
+    /// The run's prompt file, to protect it whatever the report says
+    #[arg(long, value_name = "FILE")]
+    pub prompt_file: Option<PathBuf>,
     /// The branch to propose the changes to [default: the one that the job runs on]
     #[arg(long, value_name = "BRANCH")]
     pub base: Option<String>,
@@ -44,9 +54,14 @@ pub struct PublishOptions {
 }
 
 pub async fn publish(options: &PublishOptions, ci: &Ci, env: &Environment, current: &Path) -> Result<()> {
-    let artifact = Artifact::read(&options.report_dir)?;
-    if artifact.patch.is_empty() {
-        console::note("the run changed nothing, so there is nothing to publish");
+    let Artifact { report, patch } = Artifact::read(&options.report_dir)?;
+    if patch.size == 0 {
+        match description::reported_paths(&report).is_empty() {
+            true => console::note("the run changed nothing, so there is nothing to publish"),
+            false => {
+                console::warn("the report lists changes, but changes.patch is empty, so there is nothing to publish")
+            }
+        }
         return Ok(());
     }
     let project = ci.project()?;
@@ -55,21 +70,18 @@ pub async fn publish(options: &PublishOptions, ci: &Ci, env: &Environment, curre
     let root = trust::root_of(current).ok_or_else(|| {
         Failure::invalid("this is not a git checkout").with_fix("check out the repository before cordon publish")
     })?;
-    let (rules, policy) = rules(options, ci, root, current)?;
-    let secrets = Secrets::new(real_secrets(env, &policy), &Decoys::fresh()?)?;
+    let git = Git::find(env, root)?;
+    let (rules, policy) = rules(options, &report, ci, &git, root, current)?;
+    let secrets =
+        Secrets::new([real_secrets(env, &policy), stage::checkout_tokens(current, env)?].concat(), &Decoys::fresh()?)?;
     let base = options.base.clone().or(project.branch.clone()).ok_or_else(|| {
         Failure::invalid("this job runs on no branch of this repository").with_fix("name one with --base")
     })?;
-    let proposal = Proposal {
-        branch: format!("{}{}", options.branch_prefix, artifact.digest(&base)),
+    let mut proposal = Proposal {
+        branch: format!("{}{}", options.branch_prefix, patch.digest(&base).or_invalid("read the patch")?),
         base,
         title: options.title.clone(),
-        body: options
-            .body
-            .iter()
-            .map(|body| format!("{body}\n\n"))
-            .chain([ci.page(&artifact.redacted(&secrets)?)])
-            .collect(),
+        body: String::new(),
         is_draft: options.draft,
     };
     let address = match project.find_proposal(&proposal.branch).await? {
@@ -78,12 +90,13 @@ pub async fn publish(options: &PublishOptions, ci: &Ci, env: &Environment, curre
             address
         }
         None => {
-            let mirror = Mirror::of(root, &Git::find(env, root)?, env, project.login.as_ref());
-            let mirror = mirror.or_invalid("prepare the branch")?;
-            let branch = Branch::new(&mirror, &proposal, &artifact.patch)?;
+            let mirror = Mirror::of(root, &git, env, project.login.as_ref()).or_invalid("prepare the branch")?;
+            let branch = Branch::new(&mirror, &proposal, &patch)?;
             let change = branch.apply_to_base()?;
-            judge::judge(&mirror, &change, &rules, &secrets)?;
+            let diffstat = judge::judge(&mirror, &change, &rules, &secrets)?;
+            let body = description::describe(ci, options.body.as_deref(), report, diffstat, &secrets)?;
             branch.push(&change, env)?;
+            proposal.body = body;
             project.propose(&proposal).await?
         }
     };
@@ -92,12 +105,26 @@ pub async fn publish(options: &PublishOptions, ci: &Ci, env: &Environment, curre
     Ok(())
 }
 
-fn rules(options: &PublishOptions, ci: &Ci, root: &Path, current: &Path) -> Result<(Rules, Policy)> {
+/// The report names the run's prompt file. It can only add to what is protected.
+fn rules(
+    options: &PublishOptions,
+    report: &Report,
+    ci: &Ci,
+    git: &Git,
+    root: &Path,
+    current: &Path,
+) -> Result<(Rules, Policy)> {
+    if report.policy.inputs.len() > MAX_INPUTS {
+        return Err(Failure::invalid(format!("the report names more than {MAX_INPUTS} prompt and CA files")));
+    }
     let mut files = ci.trusted_files(current);
     let policy = files.policy(options.policy.as_deref())?;
-    let named = files.paths.iter().map(|file| current.join(file));
-    let spellings = named.flat_map(|named| named.canonicalize().into_iter().chain([named]));
-    let in_use = spellings.filter_map(|path| Some(path.strip_prefix(root).ok()?.components().collect())).collect();
+    files.ca_certs(&policy)?;
+    let mut in_use: Vec<_> =
+        files.paths.iter().chain(&options.prompt_file).flat_map(|path| files.names_of(path)).collect();
+    in_use.extend(report.policy.inputs.iter().map(|path| PathBuf::from(path.raw())));
+    let repository = stage::repository::Reader::new(root, git, &ci.env).read(Path::new(""))?;
+    in_use.extend(repository.iter().flat_map(|repository| repository.paths_run(root, &ci.env)));
     let start = current.strip_prefix(root).or_invalid("place the current directory in the checkout")?;
-    Ok((Rules::new(&policy.files, start, in_use), policy))
+    Ok((Rules::new(&policy.files, policy.files.base(start), in_use), policy))
 }

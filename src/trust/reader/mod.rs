@@ -39,7 +39,13 @@ pub struct Reader(Option<Commit>);
 impl Reader {
     /// Refuses a working directory that `entered`, the path that the job gave, reaches by a link which the trusted
     /// commit lacks. With such a link a pull request would choose where the search for the policy starts.
-    pub fn check_way_in(&mut self, entered: &Path, current: &Path, anchor: &Anchor, env: &Environment) -> Result<()> {
+    pub fn check_working_directory(
+        &mut self,
+        entered: &Path,
+        current: &Path,
+        anchor: &Anchor,
+        env: &Environment,
+    ) -> Result<()> {
         if entered == current || !entered.canonicalize().is_ok_and(|real| real == current) {
             return Ok(());
         }

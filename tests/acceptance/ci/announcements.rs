@@ -18,6 +18,14 @@ fn a_hostile_answer_stays_inside_its_own_output() {
 }
 
 #[test]
+fn an_unknown_cost_is_empty() {
+    let job = Job::on(Github).for_a_request();
+    job.cordon(&["run", "--comment", "--", "true"]).ends("passed");
+    assert_eq!(job.outputs()["cost-usd"], "");
+    assert!(!job.forge.state().comments[0]["body"].as_str().unwrap().contains("$0"));
+}
+
+#[test]
 fn a_long_answer_leaves_the_step_summary_within_its_limit_and_the_verdict_first() {
     let mut job = Job::on(Github);
     job.claude(vec![Turn::Say("A <long> line.\n".repeat(80_000))]).ends("passed");

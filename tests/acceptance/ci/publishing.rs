@@ -7,19 +7,19 @@ use super::job::{BOTH, Github, Gitlab, Job, Platform};
 use crate::support::Outcome;
 
 /// A job with the report of a real run, and a clean checkout.
-fn after(platform: Platform, script: &str) -> Job {
+pub fn after(platform: Platform, script: &str) -> Job {
     let job = Job::on(platform);
     job.sh(script);
     clean(&job);
     job
 }
 
-fn clean(job: &Job) {
+pub fn clean(job: &Job) {
     job.git(&["reset", "-q", "--hard"]);
     job.git(&["clean", "-qfd"]);
 }
 
-fn publish(job: &Job, flags: &[&str]) -> Outcome {
+pub fn publish(job: &Job, flags: &[&str]) -> Outcome {
     job.cordon(&[&["publish", job.out().to_str().unwrap()], flags].concat())
 }
 
@@ -28,14 +28,14 @@ fn branches(job: &Job) -> Vec<String> {
 }
 
 /// Replaces the report's patch with one that no gate has seen.
-fn forge_patch(job: &Job, script: &str) {
+pub fn forge_patch(job: &Job, script: &str) {
     assert!(job.command("bash").args(["-ec", script]).status().unwrap().success());
     job.git(&["add", "-A"]);
     fs::write(job.out().join("changes.patch"), job.git(&["diff", "--cached", "--binary"])).unwrap();
     clean(job);
 }
 
-fn assert_published(job: &Job, count: usize) {
+pub fn assert_published(job: &Job, count: usize) {
     assert_eq!((branches(job).len(), job.forge.state().proposals.len()), (count, count));
 }
 

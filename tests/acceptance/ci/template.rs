@@ -23,10 +23,14 @@ fn include(runner: &Runner, templates: &[(&str, Value)]) {
 }
 
 fn pipeline(runner: &Runner, variables: &[String]) -> Outcome {
+    gitlab_ci_local(runner, &[], variables)
+}
+
+fn gitlab_ci_local(runner: &Runner, flags: &[&str], variables: &[String]) -> Outcome {
     let node = cordon::host::find_program("node", &cordon::host::Environment::of_this_process(), "/".as_ref());
     let mut command = runner.command(node.expect("the tests need node"));
     command.arg(cached("gitlab-ci-local/node_modules/.bin/gitlab-ci-local")).args(["--variable", "GITLAB_CI=true"]);
-    command.args(variables.iter().flat_map(|variable| ["--variable", variable]));
+    command.args(flags).args(variables.iter().flat_map(|variable| ["--variable", variable]));
     command.arg("--variable").arg(format!("CORDON_ROOT={}", runner.path("root").display()));
     Running::start(command, runner.checkout().join(ARTIFACT)).finish()
 }
@@ -120,4 +124,35 @@ fn the_second_template_publishes_the_first_ones_patch() {
     );
     pipeline(&job, &variables.split(' ').map(str::to_owned).collect::<Vec<_>>()).ends("passed").says("requests/1");
     assert_eq!(job.forge.state().proposals[0]["title"], "New");
+}
+
+/// The jobs of a pipeline, in a project that has no `workflow`.
+fn jobs(runner: &Runner, source: &str) -> Vec<String> {
+    let variables = [format!("CI_PIPELINE_SOURCE={source}"), "CI_OPEN_MERGE_REQUESTS=acme/app!7".to_owned()];
+    let listed: Vec<Value> =
+        serde_json::from_str(&gitlab_ci_local(runner, &["--list-json"], &variables).exits(0).stdout).unwrap();
+    // GitLab leaves a job without rules out of a merge request's pipeline. gitlab-ci-local does not.
+    let runs = |job: &&Value| job["when"] != "never" && (source != "merge_request_event" || job["rules"].is_array());
+    listed.iter().filter(runs).map(|job| job["name"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn the_includes_start_no_merge_request_pipeline_that_would_gate_without_the_tests() {
+    let runner = Runner::new();
+    include(&runner, &[("cordon.yml", json!({ "command": "true" })), ("cordon-publish.yml", json!({}))]);
+    let mut project: Value = serde_json::from_str(&runner.read(".gitlab-ci.yml").unwrap()).unwrap();
+    project["tests"] = json!({ "script": "true" });
+    runner.write(".gitlab-ci.yml", project.to_string());
+    runner.commit();
+    assert_eq!(jobs(&runner, "merge_request_event"), [""; 0]);
+    assert_eq!(jobs(&runner, "push"), ["cordon", "tests"]);
+
+    runner.cordon(&["init", "--ci", "gitlab"]).exits(0);
+    let mut drafted: Value = yaml_serde::from_str(&runner.read(".gitlab/ci/cordon.yml").unwrap()).unwrap();
+    (drafted["include"], drafted["tests"]) = (json!([project["include"][0]]), project["tests"].clone());
+    runner.write(".gitlab-ci.yml", drafted.to_string());
+    runner.commit();
+    assert_eq!(jobs(&runner, "merge_request_event"), [""; 0]);
+    assert_eq!(jobs(&runner, "push"), ["tests"]);
+    assert_eq!(jobs(&runner, "web"), ["cordon", "tests"]);
 }

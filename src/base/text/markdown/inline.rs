@@ -144,11 +144,12 @@ pub fn span(code: &str, setting: Setting) -> String {
     format!("{fence}{pad}{code}{pad}{fence}")
 }
 
-/// Also gives the longest run of them. Parsers cap a fence's length, so a very long run could close any fence.
+/// Returns the code and its longest run of backticks. Parsers cap a fence's length, so a very long run could close
+/// any fence; the backticks then become apostrophes.
 pub fn bound_backticks(code: String) -> (String, usize) {
-    const MAX_BYTES: usize = 32;
+    const MAX_RUN: usize = 32;
     match code.split(|c| c != '`').map(str::len).max().unwrap_or(0) {
-        run if run > MAX_BYTES => (code.replace('`', "'"), 0),
+        run if run > MAX_RUN => (code.replace('`', "'"), 0),
         run => (code, run),
     }
 }

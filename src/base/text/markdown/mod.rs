@@ -1,11 +1,13 @@
 //! Makes text safe for a Markdown page: no HTML, image, link, mention or quick action comes of it.
 
+mod closing;
 mod inline;
 mod rewrite;
 #[cfg(test)]
 mod tests;
 
 use super::{Untrusted, inert};
+pub use closing::closing_nothing;
 use inline::{Inline, Setting};
 
 /// One line of running text, with no markup of its own. Safe in a table cell too.
@@ -38,7 +40,8 @@ fn fenced(text: &str, language: &str) -> String {
     format!("{fence}{language}\n{}\n{fence}", code.trim_end())
 }
 
-/// GitLab has found quick actions and `>>>` quotes by a line's start, even in code. Markdown drops the margin.
+/// Indents a code block by one space, which Markdown does not show. Some GitLab versions act on a line that
+/// starts with `/` or `>>>`, even in code.
 fn margin(block: &str) -> String {
     if block.lines().any(|line| line.starts_with(['/', '>'])) {
         return format!(" {}", block.replace('\n', "\n "));

@@ -37,7 +37,7 @@ pub fn rewrite(text: &str) -> Option<String> {
     Some(blocks.iter().map(placed).collect::<Vec<_>>().join("\n\n"))
 }
 
-/// Reads a rewritten page back, so that a mistake in the writer costs looks and not safety.
+/// Reads a rewritten page back, so that a mistake in the writer gives plain code and not live markup.
 pub fn is_harmless(page: &str) -> bool {
     let mut is_in_code = false;
     pulldown_cmark::TextMergeStream::new(parse(page)).all(|event| match event {

@@ -1,0 +1,82 @@
+//! Reads trees and files from the temporary repository.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::io::{self, Read, Seek};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use super::branch::{Change, feed};
+use crate::base::host::Git;
+use crate::trust::Mirror;
+
+pub const LINK: u32 = 0o120_000;
+pub const SUBMODULE: u32 = 0o160_000;
+
+#[derive(PartialEq, Eq)]
+pub struct Entry {
+    pub mode: u32,
+    pub object: String,
+    pub size: u64,
+}
+
+pub type Tree = BTreeMap<PathBuf, Entry>;
+
+/// Insertions and deletions; `None` for a binary file.
+pub type LineCounts = BTreeMap<PathBuf, Option<(u64, u64)>>;
+
+/// Git prints `MODE TYPE OBJECT SIZE\tPATH\0` for each entry, with `-` as a submodule's size.
+pub fn list(mirror: &Mirror, tree: &str) -> io::Result<Tree> {
+    records(mirror, &["ls-tree", "-r", "-z", "--long", tree], |record| {
+        let (fields, path) = record.split_at(memchr::memchr(b'\t', record)?);
+        let [mode, _, object, size] = std::str::from_utf8(fields).ok()?.split_whitespace().collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        let size = if size == "-" { 0 } else { size.parse().ok()? };
+        let entry = Entry { mode: u32::from_str_radix(mode, 8).ok()?, object: object.to_owned(), size };
+        Some((OsStr::from_bytes(&path[1..]).into(), entry))
+    })
+}
+
+/// Git prints `INSERTIONS\tDELETIONS\tPATH\0` for each changed path, with `-` for a binary file's counts.
+pub fn count_lines(mirror: &Mirror, change: &Change) -> io::Result<LineCounts> {
+    records(mirror, &["diff-tree", "-r", "-z", "--numstat", "--no-renames", &change.parent, &change.tree], |record| {
+        let [insertions, deletions, path] = record.splitn(3, |byte| *byte == b'\t').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let number = |digits| std::str::from_utf8(digits).ok()?.parse().ok();
+        Some((OsStr::from_bytes(path).into(), number(insertions).zip(number(deletions))))
+    })
+}
+
+fn records<T, All: FromIterator<T>>(
+    mirror: &Mirror,
+    args: &[&str],
+    parse: impl Fn(&[u8]) -> Option<T>,
+) -> io::Result<All> {
+    let output = Git::output(mirror.command().args(args))?;
+    let records = output.split(|byte| *byte == 0).filter(|record| !record.is_empty());
+    records.map(parse).collect::<Option<_>>().ok_or_else(unknown_form)
+}
+
+/// The contents of each entry, by object. Git prints an empty header line, the contents and a line end for each.
+pub fn read<'a>(mirror: &Mirror, entries: Vec<&'a Entry>) -> io::Result<BTreeMap<&'a str, Vec<u8>>> {
+    let names: String = entries.iter().flat_map(|entry| [entry.object.as_str(), "\n"]).collect();
+    let mut output = tempfile::tempfile()?;
+    feed(mirror.command().args(["cat-file", "--batch="]).stdout(output.try_clone()?), names.as_bytes())?;
+    output.rewind()?;
+    let mut next = |entry: &'a Entry| {
+        let mut framed = Vec::new();
+        (&mut output).take(entry.size + 2).read_to_end(&mut framed)?;
+        if framed.len() as u64 != entry.size + 2 || framed.pop() != Some(b'\n') || framed.remove(0) != b'\n' {
+            return Err(unknown_form());
+        }
+        Ok((entry.object.as_str(), framed))
+    };
+    entries.into_iter().map(&mut next).collect()
+}
+
+fn unknown_form() -> io::Error {
+    io::Error::other("git printed it in an unknown form")
+}
