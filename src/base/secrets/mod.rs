@@ -2,18 +2,21 @@
 
 mod decoys;
 mod fields;
+mod lines;
 mod mask;
 mod names;
 mod redactor;
 mod scanner;
 mod secret;
 mod spellings;
+mod stream;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
 use std::sync::{Arc, PoisonError, RwLock};
 
+use crate::base::text::inert;
 use crate::base::verdict::Result;
 pub use decoys::Decoys;
 pub(crate) use fields::redacted;
@@ -23,11 +26,12 @@ use redactor::Redactor;
 use scanner::Needles;
 pub use scanner::Scanner;
 pub use secret::{Secret, random_token};
+pub(crate) use stream::StreamRedactor;
 
 /// A shorter value turns up in honest text by chance, so it is neither sought nor redacted.
 pub const MIN_SECRET_BYTES: usize = 8;
 
-const REDACTED: &[u8] = b"[redacted]";
+const REDACTED: &str = "[redacted]";
 
 /// Which secret was seen; never its value.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +43,7 @@ pub struct Found {
 /// The real secrets and the decoys of one run.
 pub struct Secrets {
     needles: Arc<Needles>,
-    redactor: RwLock<Redactor>,
+    redactor: RwLock<Arc<Redactor>>,
 }
 
 impl Secrets {
@@ -61,8 +65,9 @@ impl Secrets {
         let trimmed = secrets.map(|(found, value)| (found, value.trim()));
         let added: Vec<(Found, &str)> = trimmed.filter(|(_, value)| value.len() >= MIN_SECRET_BYTES).collect();
         // The redactor learns first, so that nothing is found that it would still print.
-        let values = added.iter().map(|(_, value)| *value);
-        self.redactor.write().unwrap_or_else(PoisonError::into_inner).extend(values)?;
+        let values: Vec<&str> = added.iter().map(|(_, value)| *value).collect();
+        let mut redactor = self.redactor.write().unwrap_or_else(PoisonError::into_inner);
+        *redactor = Arc::new(redactor.with(&values)?);
         added.iter().for_each(|(found, value)| self.needles.add(found, value));
         Ok(())
     }
@@ -78,14 +83,39 @@ impl Secrets {
         Scanner::new(Arc::clone(&self.needles))
     }
 
+    /// Like [`Self::redact_bytes`], and also for the text as it is printed: dropping an escape code can join the
+    /// halves of a secret.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let redacted = self.redact_utf8(text);
+        let printed = inert(&redacted);
+        match (printed != redacted).then(|| self.redact_utf8(&printed)) {
+            Some(Cow::Owned(again)) => Cow::Owned(again),
+            _ => redacted,
+        }
+    }
+
+    /// [`Self::find`] finds nothing in what this returns. A spelling that can be matched is replaced where it
+    /// stands, any other with the lines that hold it, and if a secret is left even then, nothing is kept.
+    pub fn redact_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let redactor = self.redactor();
+        let mut out = redactor.whole.replace(bytes.into());
+        if !self.find(&out).is_empty() {
+            out = lines::withhold_secrets(&out, self).into();
+        }
+        match redactor.pieces.replace(out) {
+            Cow::Owned(changed) if !self.find(&changed).is_empty() => Cow::Owned(REDACTED.into()),
+            clean => clean,
+        }
+    }
+
+    fn redact_utf8<'a>(&self, text: &'a str) -> Cow<'a, str> {
         match self.redact_bytes(text.as_bytes()) {
             Cow::Borrowed(_) => Cow::Borrowed(text),
             Cow::Owned(bytes) => Cow::Owned(String::from_utf8_lossy(&bytes).into_owned()),
         }
     }
 
-    pub fn redact_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        self.redactor.read().unwrap_or_else(PoisonError::into_inner).replace(bytes)
+    fn redactor(&self) -> Arc<Redactor> {
+        Arc::clone(&self.redactor.read().unwrap_or_else(PoisonError::into_inner))
     }
 }

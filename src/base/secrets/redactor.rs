@@ -1,4 +1,4 @@
-//! Replaces the spellings of a secret that can be located in a text.
+//! Replaces the spellings of a secret that can be matched directly, and leaves the text around them.
 
 use std::borrow::Cow;
 
@@ -7,36 +7,49 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use super::{REDACTED, scanner, spellings};
 use crate::base::verdict::{Result, Step};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Redactor {
-    legible: Vec<String>,
-    /// Pieces of an encoding. A match takes the whole run of symbols around it.
-    pieces: Vec<String>,
-    /// Matches `legible` and then `pieces`.
-    automaton: Option<AhoCorasick>,
+    pub whole: Patterns,
+    /// Parts of an encoded secret, which the search does not report.
+    pub pieces: Patterns,
 }
 
 impl Redactor {
-    pub(super) fn extend<'a>(&mut self, values: impl Iterator<Item = &'a str>) -> Result<()> {
-        let (mut legible, mut pieces) = (self.legible.clone(), self.pieces.clone());
-        for value in values {
-            legible.extend(spellings::legible(value));
-            pieces.extend(spellings::encoded_pieces(value));
-        }
+    pub(super) fn with(&self, values: &[&str]) -> Result<Self> {
+        let all = |spell: fn(&str) -> Vec<String>| values.iter().flat_map(|value| spell(value)).collect();
+        Ok(Self {
+            whole: self.whole.with(all(spellings::legible), all(spellings::encoded))?,
+            pieces: self.pieces.with(Vec::new(), all(spellings::encoded_pieces))?,
+        })
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Patterns {
+    legible: Vec<String>,
+    /// A match of one of these takes the whole run of symbols around it.
+    encoded: Vec<String>,
+    /// Matches `legible` and then `encoded`.
+    automaton: Option<AhoCorasick>,
+}
+
+impl Patterns {
+    fn with(&self, mut legible: Vec<String>, mut encoded: Vec<String>) -> Result<Self> {
+        legible.extend_from_slice(&self.legible);
+        encoded.extend_from_slice(&self.encoded);
         // An NFA, because a DFA takes longer to build than a short run lasts.
         let automaton = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostLongest)
             .kind(Some(AhoCorasickKind::ContiguousNFA))
-            .build(legible.iter().chain(&pieces))
+            .build(legible.iter().chain(&encoded))
             .or_boundary("prepare the redaction of secrets")?;
-        *self = Self { legible, pieces, automaton: Some(automaton) };
-        Ok(())
+        Ok(Self { legible, encoded, automaton: Some(automaton) })
     }
 
-    pub(super) fn replace<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+    pub(super) fn replace<'a>(&self, bytes: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
         let mut out = Vec::new();
         let mut done = 0;
-        for hit in self.automaton.iter().flat_map(|automaton| automaton.find_iter(bytes)) {
+        for hit in self.automaton.iter().flat_map(|automaton| automaton.find_iter(&*bytes)) {
             if hit.end() <= done {
                 continue;
             }
@@ -46,11 +59,11 @@ impl Redactor {
                 end += bytes[end..].iter().take_while(|&&byte| scanner::is_base64(byte)).count();
             }
             out.extend_from_slice(&bytes[done..start]);
-            out.extend_from_slice(REDACTED);
+            out.extend_from_slice(REDACTED.as_bytes());
             done = end;
         }
         if done == 0 {
-            return Cow::Borrowed(bytes);
+            return bytes;
         }
         out.extend_from_slice(&bytes[done..]);
         Cow::Owned(out)

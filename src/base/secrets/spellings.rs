@@ -56,7 +56,7 @@ pub(super) fn encoded(value: &str) -> Vec<String> {
     distinct(forms)
 }
 
-/// The encodings in short pieces, so that one which is wrapped over lines is still met on each.
+/// The encodings in short pieces, so that an excerpt of one is redacted too.
 pub(super) fn encoded_pieces(value: &str) -> Vec<String> {
     let forms = encoded(value);
     let pieces = forms.iter().flat_map(|form| parts(form.as_bytes(), 20));

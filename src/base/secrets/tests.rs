@@ -96,6 +96,12 @@ fn scanned(bytes: &[u8], sizes: &[usize]) -> Scanner {
     scanner
 }
 
+fn streamed(bytes: &[u8], sizes: &[usize]) -> Vec<u8> {
+    let mut stream = StreamRedactor::new(&SECRETS);
+    let shown: Vec<u8> = in_chunks(bytes, sizes).flat_map(|chunk| stream.feed(chunk)).collect();
+    [shown, stream.finish()].concat()
+}
+
 fn sizes() -> impl Strategy<Value = Vec<usize>> {
     prop::collection::vec(prop_oneof![1..4usize, 1..300usize], 1..6)
 }
@@ -107,6 +113,17 @@ proptest! {
     fn a_secret_is_found_under_any_stack_of_encodings_and_any_chunking(stack in stack(), sizes in sizes()) {
         let found = scanned(&encode(KEY, &stack), &sizes).found();
         prop_assert_eq!(found, [Found { decoy: false, label: "KEY".into() }]);
+    }
+
+    #[test]
+    fn whatever_the_search_finds_is_withheld(stack in stack(), sizes in sizes()) {
+        let text = [b"before the secret:\n", &encode(KEY, &stack)[..], b"\n(after)\n"].concat();
+        let redacted = SECRETS.redact_bytes(&text);
+        prop_assert!(labels(&redacted).is_empty());
+        prop_assert!(redacted.starts_with(b"before the secret:\n") && redacted.ends_with(b"\n(after)\n"));
+        prop_assert!(labels(streamed(&text, &sizes)).is_empty());
+        let field = String::from_utf8_lossy(&text).into_owned();
+        prop_assert!(labels(serde_json::to_vec(&super::redacted(vec![field], &SECRETS).unwrap()).unwrap()).is_empty());
     }
 
     #[test]
@@ -206,4 +223,44 @@ fn a_secret_added_later_is_redacted_and_found_by_a_scanner_that_was_already_open
     in_chunks(STANDARD.encode(&minted).as_bytes(), &[7]).for_each(|chunk| scanner.feed(chunk));
     assert_eq!(scanner.found().iter().map(|found| &found.label).collect::<Vec<_>>(), ["KEY", "MINTED"]);
     assert_eq!(secrets.redact(&format!("{KEY} {minted}")), "[redacted] [redacted]");
+}
+
+#[test]
+fn every_line_of_a_wrapped_secret_is_withheld_however_it_is_read() {
+    for (encoded, width) in [(data_encoding::BASE32_NOPAD.encode(KEY.as_bytes()), 10), (STANDARD.encode(KEY), 24)] {
+        let lines: Vec<&[u8]> = encoded.as_bytes().chunks(width).collect();
+        let text = [b"first:\n", &lines.join(&b'\n')[..], b"\n(last)\n"].concat();
+        let expected = format!("first:\n{}(last)\n", "[redacted]\n".repeat(lines.len())).into_bytes();
+        assert_eq!(SECRETS.redact_bytes(&text), expected);
+        for size in 1..text.len() {
+            assert_eq!(streamed(&text, &[size]), expected, "in reads of {size}");
+        }
+    }
+}
+
+#[test]
+fn ordinary_lines_are_not_delayed_even_after_a_secret() {
+    let mut stream = StreamRedactor::new(&SECRETS);
+    assert_eq!(stream.feed(format!("key={KEY}\n").as_bytes()), b"key=[redacted]\n");
+    for line in ["ready\n", "a\\n 100%20\n", "3f786850e387550fdab836ed7e6dc881de23001b\n"] {
+        assert_eq!(stream.feed(line.as_bytes()), line.as_bytes());
+    }
+}
+
+#[test]
+fn a_secret_at_the_break_of_an_endless_line_is_redacted() {
+    use stream::{MAX_HELD, OVERLAP};
+    for offset in [MAX_HELD - OVERLAP - 5, MAX_HELD - 5] {
+        let line = format!("{}{KEY}{}", " ".repeat(offset), " ".repeat(MAX_HELD));
+        assert!(!StreamRedactor::new(&SECRETS).feed(line.as_bytes()).is_empty());
+        assert_eq!(streamed(line.as_bytes(), &[MAX_HELD + 1]).trim_ascii(), b"[redacted]");
+    }
+}
+
+#[test]
+fn a_secret_in_a_key_or_spread_over_fields_is_withheld() {
+    let encoded = STANDARD.encode(KEY);
+    let value = serde_json::json!({KEY: 1, "parts": [encoded[..18], encoded[18..]]});
+    assert_eq!(labels(value["parts"].to_string()), ["KEY"]);
+    assert!(labels(redacted(value, &SECRETS).unwrap().to_string()).is_empty());
 }

@@ -1,32 +1,23 @@
 //! Passes the jail's output on to ours: searched, redacted and inert, in bounded memory.
 
-use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 
 use super::watch::Watch;
 use crate::base::console::{Line, Stream};
-use crate::base::secrets::Secrets;
-
-/// A longer line is broken.
-const MAX_LINE: usize = 256 * 1024;
-/// Kept back at a break, so that a secret across it is still redacted whole.
-const OVERLAP: usize = 16 * 1024;
+use crate::base::secrets::{Secrets, StreamRedactor};
 
 pub(super) fn relay(mut from: impl Read, to: Stream, watch: &Watch) -> io::Result<()> {
-    let mut scanner = watch.secrets.scanner();
-    let mut reported = Vec::new();
+    let mut filter = Filter::new(&watch.secrets);
+    let mut reported = BTreeSet::new();
     let mut buffer = vec![0; 64 * 1024];
-    let mut pending = Vec::new();
     loop {
         let count = from.read(&mut buffer)?;
-        scanner.feed(&buffer[..count]);
-        let found = scanner.found();
-        watch.report(found.iter().filter(|found| !reported.contains(*found)).cloned());
-        reported = found;
-        pending.extend_from_slice(&buffer[..count]);
-        let ready = take_ready(&mut pending, count == 0, &watch.secrets);
+        let ready = filter.pass(&buffer[..count]);
+        let found = [filter.raw.found(), filter.printed.found()].concat();
+        watch.report(found.into_iter().filter(|found| reported.insert(found.clone())));
         if !ready.is_empty() {
-            printable(&ready, &watch.secrets).print_within_allowance(to);
+            Line::plain(ready).print_within_allowance(to);
         }
         if count == 0 {
             return Ok(());
@@ -34,30 +25,30 @@ pub(super) fn relay(mut from: impl Read, to: Stream, watch: &Watch) -> io::Resul
     }
 }
 
-fn take_ready(pending: &mut Vec<u8>, is_last: bool, secrets: &Secrets) -> Vec<u8> {
-    let end = match memchr::memrchr(b'\n', pending) {
-        _ if is_last => pending.len(),
-        Some(newline) => newline + 1,
-        None if pending.len() > MAX_LINE => {
-            *pending = secrets.redact_bytes(pending).into_owned();
-            let end = pending.len().saturating_sub(OVERLAP);
-            let is_continuation = |at: &usize| pending[*at] & 0xc0 == 0x80;
-            (end.saturating_sub(3)..=end).rev().find(|at| !is_continuation(at)).unwrap_or(end)
-        }
-        None => 0,
-    };
-    let rest = pending.split_off(end);
-    std::mem::replace(pending, rest)
+struct Filter<'a> {
+    raw: StreamRedactor<'a>,
+    /// Searches the text again as it will be printed, since dropping an escape code can join the halves of a secret.
+    printed: StreamRedactor<'a>,
 }
 
-fn printable(bytes: &[u8], secrets: &Secrets) -> Line {
-    let redacted = secrets.redact_bytes(bytes);
-    let text = String::from_utf8_lossy(&redacted);
-    let line = Line::plain(&text);
-    // Dropping an escape code can join the halves of a secret.
-    match (line.text() != text).then(|| secrets.redact(line.text())) {
-        Some(Cow::Owned(again)) => Line::plain(again),
-        _ => line,
+impl<'a> Filter<'a> {
+    fn new(secrets: &'a Secrets) -> Self {
+        Self { raw: StreamRedactor::new(secrets), printed: StreamRedactor::new(secrets) }
+    }
+
+    /// The text that can be printed after this read. An empty read ends the stream.
+    fn pass(&mut self, read: &[u8]) -> String {
+        let raw = if read.is_empty() { self.raw.finish() } else { self.raw.feed(read) };
+        let mut text = Line::plain(String::from_utf8_lossy(&raw)).text().to_owned();
+        // The console ends an open line, and the search must see what the console writes.
+        if !raw.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        let mut ready = self.printed.feed(text.as_bytes());
+        if read.is_empty() {
+            ready.extend(self.printed.finish());
+        }
+        String::from_utf8_lossy(&ready).into_owned()
     }
 }
 
@@ -66,30 +57,12 @@ mod tests {
     use super::*;
     use crate::base::secrets::{Decoys, Secret};
 
-    const SECRET: &str = "tok-0123456789-abcdefghij";
-
-    fn secrets() -> Secrets {
-        Secrets::new(vec![("TOKEN".into(), Secret::new(SECRET))], &Decoys::fresh().unwrap()).unwrap()
-    }
-
-    #[test]
-    fn a_secret_at_the_break_of_an_endless_line_is_redacted() {
-        let secrets = secrets();
-        for offset in [MAX_LINE - OVERLAP - 5, MAX_LINE - 5] {
-            let line = format!("{}{SECRET}{}", " ".repeat(offset), " ".repeat(MAX_LINE));
-            let (first, second) = line.as_bytes().split_at(MAX_LINE + 1);
-            let mut pending = first.to_vec();
-            let mut shown = printable(&take_ready(&mut pending, false, &secrets), &secrets).text().to_owned();
-            assert!(pending.len() <= OVERLAP + 3);
-            pending.extend(second);
-            shown += printable(&take_ready(&mut pending, true, &secrets), &secrets).text();
-            assert_eq!(shown.trim(), "[redacted]");
-        }
-    }
-
     #[test]
     fn a_secret_split_by_an_escape_code_is_redacted() {
-        let split = format!("{}\x1b[0m{}", &SECRET[..12], &SECRET[12..]);
-        assert_eq!(printable(split.as_bytes(), &secrets()).text(), "[redacted]");
+        let secret = Secret::new("tok-0123456789-abcdefghij");
+        let secrets = Secrets::new(vec![("TOKEN".into(), secret)], &Decoys::fresh().unwrap()).unwrap();
+        let (split, mut filter) = ("tok-01234567\x1b[0m89-abcdefghij", Filter::new(&secrets));
+        assert_eq!(filter.pass(split.as_bytes()) + &filter.pass(b""), "[redacted]\n");
+        assert_eq!(secrets.redact(split), "[redacted]");
     }
 }

@@ -4,17 +4,21 @@ use std::io::Write;
 
 use flate2::write::{GzDecoder, ZlibDecoder};
 
-use super::{Below, Depth, Reserved, Search};
+use super::{Below, DEPTH, Depth, Reserved, Search};
 
 const GZIP: &[u8] = b"\x1f\x8b\x08";
+/// The name of the chunk in which a PNG keeps its zlib stream.
+const PNG_DATA: &[u8] = b"IDAT";
+/// Enough to hold that name and the start of a header.
+const RECENT: usize = 6;
 /// An inflater's memory, counted in layers.
 const WEIGHT: usize = 32;
 /// What starting one is charged, so that a body made of false starts is bounded like a bomb.
 const START_COST: usize = 1024;
 
 pub(super) struct Inflater {
-    /// The last two bytes seen, in case a header began in them.
-    recent: [u8; 2],
+    /// The last bytes seen, in case a header began in them.
+    recent: [u8; RECENT],
     depth: Depth,
     /// Several, because a header can occur by chance and must not hide a true one.
     streams: Vec<Stream>,
@@ -25,6 +29,7 @@ pub(super) struct Inflater {
 struct Stream {
     decoder: Box<dyn Decoder>,
     below: Below,
+    may_be_image: bool,
     _memory: Reserved,
 }
 
@@ -46,7 +51,7 @@ impl Decoder for ZlibDecoder<Vec<u8>> {
 
 impl Inflater {
     pub(super) fn new(depth: Depth) -> Self {
-        Self { recent: [0; 2], depth, streams: Vec::new(), spare: None }
+        Self { recent: [0; RECENT], depth, streams: Vec::new(), spare: None }
     }
 
     pub(super) fn feed(&mut self, bytes: &[u8], search: &mut Search) {
@@ -60,12 +65,16 @@ impl Inflater {
             };
             if start + length > done {
                 self.advance(&joined[done..start + length], search);
-                self.begin(&joined[start..start + length], search);
+                self.begin(&joined[start..start + length], joined[..start].ends_with(PNG_DATA), search);
                 done = start + length;
             }
         }
         self.advance(&joined[done..], search);
         self.recent.copy_from_slice(&joined[bytes.len()..]);
+    }
+
+    pub(super) fn is_inside_secret(&self, search: &Search) -> bool {
+        self.streams.iter().any(|stream| stream.below.is_inside_secret(search))
     }
 
     fn advance(&mut self, bytes: &[u8], search: &mut Search) {
@@ -74,7 +83,7 @@ impl Inflater {
         }
     }
 
-    fn begin(&mut self, header: &[u8], search: &mut Search) {
+    fn begin(&mut self, header: &[u8], is_png: bool, search: &mut Search) {
         let Some(compressions) = self.depth.compressions.checked_sub(1) else {
             // The two bytes of a zlib header prove nothing.
             if header == GZIP {
@@ -88,7 +97,9 @@ impl Inflater {
             _ => Box::new(ZlibDecoder::new(Vec::new())),
         };
         let below = self.spare.take().unwrap_or_else(|| Below::new(Depth { compressions, ..self.depth }));
-        let mut stream = Stream { decoder, below, _memory: memory };
+        // Images use zlib. A bomb multiplies by nesting, so inside another compression only a PNG counts.
+        let may_be_image = header != GZIP && (is_png || self.depth.compressions == DEPTH.compressions);
+        let mut stream = Stream { decoder, below, may_be_image, _memory: memory };
         if stream.feed(header, search) {
             self.streams.push(stream);
         }
@@ -103,7 +114,8 @@ impl Stream {
             let written = self.decoder.write(bytes);
             let flushed = self.decoder.flush();
             let output = std::mem::take(self.decoder.output());
-            if !search.afford(output.len()) {
+            let afford = if self.may_be_image { Search::afford_image } else { Search::afford };
+            if !afford(search, output.len()) {
                 return false;
             }
             self.below.feed(&output, search);

@@ -26,6 +26,10 @@ const MAX_LAYERS: [usize; 2] = [8192, 65_536];
 /// A stream may inflate to this much, and beyond it to `MAX_EXPANSION` times its own size.
 const FREE_EXPANSION: u64 = 32 << 20;
 const MAX_EXPANSION: u64 = 100;
+/// What images may inflate to on top of that. One of a single colour expands a thousandfold.
+const IMAGE_EXPANSION: u64 = 1 << 30;
+/// A stream that ends in this many bytes of a secret's beginning is probably about to bring the rest.
+const MIN_PREFIX: usize = 4;
 /// Bounds the scratch space of every layer.
 const SLICE: usize = 32 << 10;
 
@@ -60,6 +64,9 @@ impl Needles {
     }
 }
 
+/// Indexes into the needles.
+pub(super) type Hits = BTreeSet<usize>;
+
 pub struct Scanner {
     root: Layer,
     search: Search,
@@ -70,8 +77,11 @@ impl Scanner {
         let search = Search {
             finders: needles.finders(),
             needles,
-            hits: BTreeSet::new(),
+            hits: Hits::new(),
+            latest: Hits::new(),
+            is_replay: false,
             allowance: FREE_EXPANSION,
+            image_allowance: IMAGE_EXPANSION,
             opaque: None,
             layers: Arc::default(),
         };
@@ -85,6 +95,17 @@ impl Scanner {
             self.search.allowance += slice.len() as u64 * MAX_EXPANSION;
             self.root.feed(slice, &mut self.search);
         }
+    }
+
+    /// Feeds `bytes`, and returns the needles that end in them, whether or not they were seen before.
+    pub(super) fn hits_in(&mut self, bytes: &[u8]) -> Hits {
+        self.feed(bytes);
+        std::mem::take(&mut self.search.latest)
+    }
+
+    /// Whether the stream so far ends inside a secret, under any stack of encodings.
+    pub(super) fn is_inside_secret(&self) -> bool {
+        self.root.is_inside_secret(&self.search)
     }
 
     /// The secrets seen so far, each once.
@@ -104,16 +125,42 @@ pub(super) struct Search {
     needles: Arc<Needles>,
     /// Taken anew for each chunk, so that a secret added meanwhile is found.
     finders: Arc<Finders>,
-    hits: BTreeSet<usize>,
+    hits: Hits,
+    /// The hits since `hits_in` last returned.
+    latest: Hits,
+    /// A decoder is passing on text from earlier chunks, so a known hit in it is not a new one.
+    is_replay: bool,
     allowance: u64,
+    image_allowance: u64,
     opaque: Option<&'static str>,
     layers: Arc<AtomicUsize>,
 }
 
 impl Search {
-    fn look(&mut self, bytes: &[u8]) {
-        let finders = self.finders.all.iter().enumerate();
-        self.hits.extend(finders.filter(|(_, (finder, _))| finder.find(bytes).is_some()).map(|(index, _)| index));
+    /// Notes the needles that end after the first `seen` bytes.
+    fn look(&mut self, bytes: &[u8], seen: usize) {
+        for (index, (finder, _)) in self.finders.all.iter().enumerate() {
+            let from = (seen + 1).saturating_sub(finder.needle().len());
+            if finder.find(&bytes[from..]).is_some() && (self.hits.insert(index) || !self.is_replay) {
+                self.latest.insert(index);
+            }
+        }
+    }
+
+    fn ends_inside_needle(&self, bytes: &[u8]) -> bool {
+        self.finders.all.iter().map(|(finder, _)| finder.needle()).any(|needle| {
+            let is_prefix = |at: usize| {
+                (MIN_PREFIX..needle.len()).contains(&(bytes.len() - at)) && needle.starts_with(&bytes[at..])
+            };
+            memchr::memchr_iter(needle[0], bytes).any(is_prefix)
+        })
+    }
+
+    /// Pays for the inflated bytes of what may be an image. False once the stream has expanded too far.
+    pub(super) fn afford_image(&mut self, bytes: usize) -> bool {
+        let covered = self.image_allowance.min(bytes as u64);
+        self.image_allowance -= covered;
+        self.afford(bytes - covered as usize)
     }
 
     /// Pays for inflated bytes. False once the stream has expanded too far.
@@ -130,7 +177,7 @@ impl Search {
         self.opaque.get_or_insert(why);
     }
 
-    /// Takes the memory of so many layers, if there is that much left.
+    /// Reserves memory for this many layers, if that much is left.
     pub(super) fn reserve(&mut self, layers: usize) -> Option<Reserved> {
         let counts = [Arc::clone(&self.layers), Arc::clone(&self.needles.layers)];
         let before = counts.each_ref().map(|count| count.fetch_add(layers, Ordering::Relaxed));
@@ -184,6 +231,10 @@ impl Below {
             layer.feed(bytes, search);
         }
     }
+
+    pub(super) fn is_inside_secret(&self, search: &Search) -> bool {
+        self.layer.as_deref().is_some_and(|(layer, _)| layer.is_inside_secret(search))
+    }
 }
 
 struct Layer {
@@ -213,12 +264,21 @@ impl Layer {
         }
     }
 
+    fn is_inside_secret(&self, search: &Search) -> bool {
+        search.ends_inside_needle(&self.tail)
+            || self.inflater.is_inside_secret(search)
+            || self.decoders.as_ref().is_some_and(|(unescapers, radixes)| {
+                unescapers.iter().any(|unescaper| unescaper.is_inside_secret(search))
+                    || radixes.iter().any(|radix| radix.is_inside_secret(search))
+            })
+    }
+
     fn look(&mut self, bytes: &[u8], search: &mut Search) {
-        let reach = search.finders.longest;
+        let (reach, seen) = (search.finders.longest, self.tail.len());
         self.tail.extend_from_slice(&bytes[..bytes.len().min(reach)]);
-        search.look(&self.tail);
+        search.look(&self.tail, seen);
         if bytes.len() > reach {
-            search.look(bytes);
+            search.look(bytes, 0);
             self.tail.clear();
             self.tail.extend_from_slice(&bytes[bytes.len() - reach..]);
         }

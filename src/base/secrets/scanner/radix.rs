@@ -15,7 +15,7 @@ pub(super) struct Alphabet {
     values: [u8; 256],
     bits: u32,
     alignments: u32,
-    /// A shorter run holds no secret worth the cost of decoding it.
+    /// A shorter run is not decoded: it is too short for most secrets, and common in ordinary text.
     shortest: usize,
 }
 
@@ -92,15 +92,26 @@ impl Radix {
         if symbols.is_empty() {
             return;
         }
-        let (width, depth) = (self.alphabet.bits, self.depth);
         if self.phases.is_empty() {
-            let phase = |lead| Phase { bits: 0, count: lead * width % 8, below: Below::new(depth) };
-            self.phases = (0..self.alphabet.alignments).map(phase).collect();
+            self.phases = self.new_phases().collect();
         }
         for phase in &mut self.phases {
-            let decoded = phase.decode(&symbols, width);
+            let decoded = phase.decode(&symbols, self.alphabet.bits);
             phase.below.feed(&decoded, search);
         }
+    }
+
+    pub(super) fn is_inside_secret(&self, search: &Search) -> bool {
+        if self.in_run {
+            return self.phases.iter().any(|phase| phase.below.is_inside_secret(search));
+        }
+        let begins_one = |mut phase: Phase| search.ends_inside_needle(&phase.decode(&self.waiting, self.alphabet.bits));
+        !self.waiting.is_empty() && self.new_phases().any(begins_one)
+    }
+
+    fn new_phases(&self) -> impl Iterator<Item = Phase> {
+        let phase = |lead| Phase { bits: 0, count: lead * self.alphabet.bits % 8, below: Below::new(self.depth) };
+        (0..self.alphabet.alignments).map(phase)
     }
 
     /// The values of the symbols that stand in long enough runs.

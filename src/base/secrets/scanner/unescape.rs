@@ -91,7 +91,7 @@ impl Unescaper {
             rest = &joined;
         }
         let mut out = Vec::new();
-        let mut from = 0;
+        let (mut from, mut is_first) = (0, true);
         while let Some(at) = memchr::memchr(self.syntax.marker(), &rest[from..]).map(|at| from + at) {
             let mut buffer = [0; 4];
             let (meaning, length) = match self.syntax.read(&rest[at..]) {
@@ -110,6 +110,10 @@ impl Unescaper {
                     break;
                 }
             };
+            if is_first && at < REACH && !self.idle.is_empty() {
+                self.replay(search);
+            }
+            is_first = false;
             self.plain(&rest[..at], &mut out);
             out.append(&mut self.idle);
             out.extend_from_slice(meaning);
@@ -117,6 +121,17 @@ impl Unescaper {
         }
         self.plain(rest, &mut out);
         self.below.feed(&out, search);
+    }
+
+    pub(super) fn is_inside_secret(&self, search: &Search) -> bool {
+        self.near > 0 && self.below.is_inside_secret(search)
+    }
+
+    /// Passes on the idle text of earlier chunks, now that an escape is near it.
+    fn replay(&mut self, search: &mut Search) {
+        let was_replay = std::mem::replace(&mut search.is_replay, true);
+        self.below.feed(&std::mem::take(&mut self.idle), search);
+        search.is_replay = was_replay;
     }
 
     fn plain(&mut self, text: &[u8], out: &mut Vec<u8>) {
