@@ -2,6 +2,7 @@
 
 mod clients;
 mod credentials;
+mod late_tools;
 mod leaks;
 mod model;
 mod postgres;

@@ -1,4 +1,4 @@
-//! Checks that a request asks the API only to think, and not to fetch, run or store anything.
+//! Checks that a request asks the API only for inference, and not to fetch, run or store anything.
 //!
 //! The JSON is walked without being built, so that memory stays bounded and a repeated key hides nothing.
 
@@ -11,7 +11,9 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 const CLIENT_TOOLS: [&str; 4] = ["bash_", "text_editor_", "computer_", "memory_"];
 /// Sources whose content is in the request.
 const INLINE_SOURCES: [&str; 3] = ["base64", "text", "content"];
-const REFUSED_BLOCKS: [&str; 2] = ["tool_addition", "container_upload"];
+/// The keys of a block that adds a tool mid-run, and of the `tool` in it. Another key could bring a tool unchecked.
+const TOOL_ADDITION_KEYS: [&str; 3] = ["type", "tool", "cache_control"];
+const ADDED_TOOL_KEYS: [&str; 3] = ["type", "name", "definition"];
 
 /// Why the body is not inference, if it is not.
 pub(super) fn check(body: &[u8], web_search: bool) -> Result<(), String> {
@@ -29,6 +31,8 @@ pub(super) fn check(body: &[u8], web_search: bool) -> Result<(), String> {
 enum Place {
     Root,
     Tool,
+    /// The `tool` of a block that adds or removes one: the name of a declared tool, or a definition.
+    AddedTool,
     Source,
     Type,
     /// Anywhere else in the conversation.
@@ -45,7 +49,8 @@ impl Place {
             (Self::Root, "messages" | "system") => Self::Content,
             (Self::Unknown | Self::UnknownSource, "source") => Self::UnknownSource,
             (Self::Unknown | Self::UnknownSource, _) => Self::Unknown,
-            (_, "tools") => Self::Tool,
+            (_, "tools") | (Self::AddedTool, "definition") => Self::Tool,
+            (Self::Content, "tool") => Self::AddedTool,
             (Self::Root, _) => Self::Unknown,
             (_, "source") => Self::Source,
             _ => Self::Content,
@@ -77,7 +82,8 @@ impl Inspected {
 }
 
 impl Walk {
-    fn object_to(self, kind: Option<&str>) -> Option<String> {
+    /// `known_keys` is whether the object has only the keys of a tool addition, or of the tool in one.
+    fn objection(self, kind: Option<&str>, known_keys: bool) -> Option<String> {
         let shown = || crate::base::text::clip(kind.unwrap_or_default(), 64);
         match (self.place, kind) {
             (Place::Tool, None | Some("custom")) => None,
@@ -90,7 +96,13 @@ impl Walk {
             (Place::Source, _) | (Place::UnknownSource, Some("url" | "file")) => {
                 Some(format!("a source of type `{}` would be fetched by the provider", shown()))
             }
-            (_, Some(kind)) if REFUSED_BLOCKS.contains(&kind) => Some(format!("a `{kind}` block is not inference")),
+            (Place::AddedTool, Some("tool_reference" | "tool_definition")) if known_keys => None,
+            (Place::AddedTool, _) => {
+                Some(format!("an added tool of type `{}` is not known to run on the client", shown()))
+            }
+            (Place::Content, Some("tool_addition")) if known_keys => None,
+            (_, Some("tool_addition")) => Some("a `tool_addition` block has an unknown form".to_owned()),
+            (_, Some("container_upload")) => Some("a `container_upload` block is not inference".to_owned()),
             _ => None,
         }
     }
@@ -149,13 +161,17 @@ impl<'de> Visitor<'de> for Walk {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Inspected, A::Error> {
         let (mut kind, mut objection, mut in_input) = (None::<Inspected>, None, None);
+        let expected = if self.place == Place::AddedTool { ADDED_TOOL_KEYS } else { TOOL_ADDITION_KEYS };
+        let (mut known_keys, mut has_tool) = (true, self.place == Place::AddedTool);
         while let Some(key) = map.next_key::<Cow<'de, str>>()? {
+            known_keys &= expected.contains(&&*key);
             // A schema describes the client's own data, in which these words mean nothing to the API.
             if matches!((self.place, &*key), (Place::Tool, "input_schema" | "input_examples") | (_, "schema")) {
                 map.next_value::<IgnoredAny>()?;
                 continue;
             }
             let mut value = map.next_value_seed(Self { place: self.place.below(&key), ..self })?;
+            has_tool |= key == "tool" && value.is_object;
             let inner = match &*key {
                 "mcp_servers" | "container" | "file_id" if value.is_set && self.place != Place::Unknown => {
                     Some(format!("`{key}` is not inference"))
@@ -169,10 +185,10 @@ impl<'de> Visitor<'de> for Walk {
             }
         }
         let kind = kind.filter(|kind| kind.is_set).map(|kind| kind.text.unwrap_or_default());
-        // So does the input of a call that the model made to a client tool.
+        // The input of a call to a client tool is the client's own data too.
         let in_input = in_input.filter(|_| kind.as_deref() != Some("tool_use"));
         Ok(Inspected {
-            objection: self.object_to(kind.as_deref()).or(objection).or(in_input),
+            objection: self.objection(kind.as_deref(), known_keys && has_tool).or(objection).or(in_input),
             is_object: true,
             ..Inspected::set()
         })
@@ -199,10 +215,39 @@ mod tests {
             json!({ "tools": tools, "safeguards": [{ "type": "dangerous_tool_use" }], "mcp_servers": [], "container": null }).to_string(),
             saying(&json!({ "type": "image", "source": { "type": "base64", "data": "AAAA" } })),
             json!({ "later": { "mcp_servers": ["a"], "tools": [{ "type": "x" }], "source": { "type": "cli" } } }).to_string(),
-saying(&json!({ "type": "search_result", "source": "https://a.example" })),
+            saying(&json!({ "type": "search_result", "source": "https://a.example" })),
             saying(&json!({ "input": looks_remote, "type": "tool_use" })),
         ] {
             assert_eq!(check(body.as_bytes(), false), Ok(()), "{body}");
+        }
+    }
+
+    #[test]
+    fn a_tool_that_is_added_mid_run_is_held_to_the_same_list_as_one_that_is_declared() {
+        let adding = |tool| saying(&json!({ "tool": tool, "type": "tool_addition" }));
+        let defining = |tool| adding(json!({ "type": "tool_definition", "definition": tool }));
+        let (fetch, search) = (json!({ "type": "web_fetch_20250910" }), json!({ "type": "web_search_20250305" }));
+        for body in [
+            adding(json!({ "type": "tool_reference", "name": "mcp__docs__late" })),
+            defining(json!({ "name": "late", "input_schema": { "source": { "type": "url" } } })),
+            saying(&json!({ "type": "tool_removal", "tool": { "type": "tool_reference", "name": "Read" } })),
+        ] {
+            assert_eq!(check(body.as_bytes(), false), Ok(()), "{body}");
+        }
+        assert_eq!(check(defining(search.clone()).as_bytes(), true), Ok(()));
+        for body in [
+            defining(search),
+            defining(fetch.clone()),
+            defining(json!({ "type": "mcp_toolset", "mcp_server_name": "a" })),
+            adding(fetch.clone()),
+            adding(json!("web_fetch")),
+            adding(json!({ "type": "mcp_toolset_reference", "server_name": "a" })),
+            adding(json!({ "type": "tool_reference", "name": "a", "definition": fetch })),
+            adding(json!({ "type": "tool_definition", "inline": fetch })),
+            saying(&json!({ "type": "tool_addition", "tool": { "type": "tool_reference" }, "also": fetch })),
+            json!({ "later": { "type": "tool_addition", "tool": fetch } }).to_string(),
+        ] {
+            assert!(check(body.as_bytes(), false).is_err(), "{body}");
         }
     }
 
