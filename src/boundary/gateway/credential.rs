@@ -11,11 +11,16 @@ use crate::base::secrets::{Mask, Secret, random_token};
 use crate::base::verdict::{self, Failure};
 use crate::policy::network::Refused;
 
-const HEADER_ENDINGS: [&str; 13] = [
+const HEADER_ENDINGS: [&str; 18] = [
     "-authorization",
     "-authentication",
     "-auth",
     "-token",
+    "-authtoken",
+    "-accesstoken",
+    "-apitoken",
+    "-functions-key",
+    "-secret-key",
     "-secret",
     "-password",
     "-apikey",

@@ -1,4 +1,4 @@
-//! Tokens and cookies that an allowed host handed out during the run, and may be sent back.
+//! Tokens, cookies and links that an allowed host handed out during the run, and may be sent back.
 //!
 //! A token counts only if it came from the endpoint that the host itself named in a challenge, or from
 //! its `/token`. Otherwise any JSON file that a stranger can publish on the host would vouch for one.
@@ -6,9 +6,10 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use http::{HeaderMap, Response, StatusCode, header};
+use http::{HeaderMap, Response, StatusCode, Uri, header};
 use http_body_util::BodyExt;
 use ring::digest::{SHA256, digest};
+use url::Url;
 
 use super::halt::{Halt, Unreachable};
 use super::io::{Body, whole};
@@ -22,6 +23,8 @@ const MAX_TOKEN_ANSWER: usize = 1 << 20;
 pub struct Issued {
     realms: Mutex<VecDeque<Realm>>,
     values: Mutex<VecDeque<Value>>,
+    /// The digest of each URL with a query that a `Location` or `Link` header named.
+    links: Mutex<VecDeque<Vec<u8>>>,
 }
 
 /// Where `challenger` sends its clients for a token.
@@ -45,6 +48,22 @@ impl Issued {
         let sought = digest(&SHA256, value.as_bytes());
         let covers = |known: &Value| known.host == *host || (known.below && is_below(host, &known.host));
         locked(&self.values).iter().any(|known| known.digest == sought.as_ref() && covers(known))
+    }
+
+    pub(super) fn was_linked(&self, url: &Uri) -> bool {
+        Url::parse(&url.to_string()).is_ok_and(|url| locked(&self.links).contains(&link_digest(url)))
+    }
+
+    /// `url` is the request's, from which relative links start.
+    pub(super) fn learn_links(&self, url: &Uri, headers: &HeaderMap) {
+        let values = |name| headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+        let listed =
+            values(header::LINK).flat_map(|list| list.split('<').skip(1).filter_map(|link| link.split('>').next()));
+        for link in values(header::LOCATION).chain(listed).filter(|link| link.contains(['?', ';'])) {
+            if let Ok(link) = Url::parse(&url.to_string()).and_then(|url| url.join(link)) {
+                push_bounded(&self.links, link_digest(link));
+            }
+        }
     }
 
     pub(super) fn is_token_endpoint(&self, ask: &Ask) -> bool {
@@ -116,6 +135,11 @@ impl Issued {
             );
         }
     }
+}
+
+fn link_digest(mut url: Url) -> Vec<u8> {
+    url.set_fragment(None);
+    digest(&SHA256, url.as_str().as_bytes()).as_ref().to_vec()
 }
 
 async fn read_small(mut body: Body) -> Result<Vec<u8>, Unreachable> {

@@ -3,11 +3,12 @@
 //! - `setup` is made once a run: the CA, the placeholders, and the variables and files that the jail needs.
 //! - `listeners` accepts connections from the jail, and ends TLS.
 //! - `exchange` searches, judges and forwards a request to a host of the policy. `credential` swaps the real value in,
-//!   and `issued` remembers what hosts have handed out.
+//!   and `issued` and `answers` remember what hosts have handed out.
 //! - `model` does the same for the model endpoint, through the two traits in `provider`. It knows no provider's API.
 //! - `upstream` checks addresses and connects.
 //! - `journal` turns every decision into an event before the client hears of it.
 
+mod answers;
 mod credential;
 mod exchange;
 mod halt;
@@ -34,6 +35,7 @@ use tokio::sync::{Semaphore, watch};
 use crate::base::event::Events;
 use crate::base::secrets::Secrets;
 use crate::base::verdict::{Failure, Result};
+use answers::RecentAnswers;
 use issued::Issued;
 use journal::Journal;
 pub use provider::{BaseUrl, Dialect, Inference, ModelUpstream, Signer, SignerSecrets, Signing, Unsigned};
@@ -60,6 +62,7 @@ impl Gateway {
             upstream: Upstream::new(setup.dialer(), &tasks),
             tasks,
             issued: Issued::default(),
+            answers: RecentAnswers::default(),
             body_memory: Arc::new(Semaphore::new(exchange::BODY_MEMORY_KIB)),
             model_requests: AtomicU32::new(0),
             broken: watch::Sender::new(None),

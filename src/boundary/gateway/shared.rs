@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU32;
 
 use tokio::sync::{Semaphore, watch};
 
+use super::answers::RecentAnswers;
 use super::issued::Issued;
 use super::journal::Journal;
 use super::provider::SignerSecrets;
@@ -22,6 +23,7 @@ pub(super) struct Shared {
     pub tasks: Tasks,
     pub upstream: Upstream,
     pub issued: Issued,
+    pub answers: RecentAnswers,
     /// One permit for each KiB of request bodies that may be held in memory.
     pub body_memory: Arc<Semaphore>,
     pub model_requests: AtomicU32,

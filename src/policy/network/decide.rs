@@ -10,7 +10,7 @@ pub struct Ask {
     pub port: u16,
     pub tls: bool,
     pub method: String,
-    /// Methods that a header or the query asks the server to use instead.
+    /// Methods that a header, the query or the body asks the server to use instead.
     pub overrides: Vec<String>,
     pub path: RequestPath,
     pub has_body: bool,
@@ -43,6 +43,17 @@ impl Ask {
         })
     }
 
+    /// The same request, with no credit for a path that a git fetch would have.
+    pub(crate) fn not_a_git_fetch(mut self) -> Self {
+        self.path.is_git_fetch = false;
+        self
+    }
+
+    /// A GET or HEAD with no body, and no override for another method.
+    pub(crate) fn is_plain_read(&self) -> bool {
+        !self.has_body && self.methods().all(is_safe)
+    }
+
     fn methods(&self) -> impl Iterator<Item = &str> {
         std::iter::once(&self.method).chain(&self.overrides).map(String::as_str)
     }
@@ -50,7 +61,7 @@ impl Ask {
     fn is_reading(&self, method: &str) -> bool {
         match method {
             "GET" | "HEAD" => !self.has_body,
-            "POST" => self.path.is_git_fetch(),
+            "POST" => self.path.is_git_fetch,
             _ => false,
         }
     }
@@ -145,6 +156,11 @@ impl Network {
         rules.flat_map(Rule::ports).any(|port| self.admit(host, port).is_ok())
     }
 
+    /// Whether some rule grants a method there that can change something.
+    pub(crate) fn is_writable(&self, host: &Host, port: u16) -> bool {
+        self.allow.iter().any(|rule| rule.covers(host, port) && rule.is_writable())
+    }
+
     pub fn ignores(&self, host: &Host, port: u16) -> bool {
         self.ignore.iter().any(|pattern| pattern.matches(host, port))
     }
@@ -216,7 +232,7 @@ fn shortfall(rule: &Rule, ask: &Ask) -> Option<Shortfall> {
     if let Some(method) = ask.methods().find(|method| !grants_method(rule, ask, method)) {
         return Some(Shortfall::Method(method.to_owned()));
     }
-    if ask.has_body && is_safe(&ask.method) && rule.methods.iter().all(|method| is_safe(method.as_str())) {
+    if ask.has_body && is_safe(&ask.method) && !rule.is_writable() {
         return Some(Shortfall::Body);
     }
     if !rule.paths.is_empty() && !rule.paths.iter().any(|pattern| pattern.matches(&ask.path)) {

@@ -21,16 +21,14 @@ pub struct RequestPath {
     forwarded: String,
     strict: String,
     loose: String,
+    /// A POST here may be a git fetch. The gateway clears this when the rest of the request shows that it is not.
+    pub(super) is_git_fetch: bool,
 }
 
 impl RequestPath {
     /// The path to send on: as the client spelt it, less its dot segments.
     pub fn as_str(&self) -> &str {
         &self.forwarded
-    }
-
-    pub(super) fn is_git_fetch(&self) -> bool {
-        self.forwarded.ends_with("/git-upload-pack") && !self.forwarded.contains(';')
     }
 
     /// A pattern that grants this path and no other.
@@ -72,7 +70,8 @@ impl FromStr for RequestPath {
             }
         }
         let forwarded = format!("/{}", kept.join("/"));
-        Ok(Self { strict: strict(&forwarded, IN_PATH), loose: loose(&forwarded, IN_PATH), forwarded })
+        let is_git_fetch = forwarded.ends_with("/git-upload-pack") && !forwarded.contains(';');
+        Ok(Self { strict: strict(&forwarded, IN_PATH), loose: loose(&forwarded, IN_PATH), forwarded, is_git_fetch })
     }
 }
 

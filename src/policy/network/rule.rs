@@ -58,6 +58,10 @@ impl Rule {
         self.host.port().map_or(port == 443 || port == 80, |own| own == port) && self.host.matches_host(host)
     }
 
+    pub(crate) fn is_writable(&self) -> bool {
+        self.methods.iter().any(|method| !matches!(method.as_str(), "GET" | "HEAD"))
+    }
+
     pub(super) fn needs_inspection(&self) -> bool {
         !self.methods.is_empty() || !self.paths.is_empty() || self.credential.is_some()
     }

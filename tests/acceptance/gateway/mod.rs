@@ -2,6 +2,8 @@
 
 mod clients;
 mod credentials;
+mod fields;
+mod git_fetch;
 mod late_tools;
 mod leaks;
 mod model;

@@ -78,7 +78,7 @@ fn archive(files: &[(&str, &str)]) -> Vec<u8> {
 }
 
 /// The real `git http-backend`. `private.git` wants the real token.
-fn git(root: &Path, seen: &Seen) -> Answer {
+pub fn git(root: &Path, seen: &Seen) -> Answer {
     let owner = format!("Basic {}", STANDARD.encode(format!("x-access-token:{TOKEN}")));
     if seen.target.starts_with("/private.git") && seen.header("authorization") != owner {
         return answer(401, &[("www-authenticate", "Basic realm=\"git\"")], "");
@@ -94,6 +94,7 @@ fn git(root: &Path, seen: &Seen) -> Answer {
             ("QUERY_STRING", query),
         ])
         .envs([("CONTENT_TYPE", seen.header("content-type")), ("GIT_PROTOCOL", seen.header("git-protocol"))])
+        .env("HTTP_CONTENT_ENCODING", seen.header("content-encoding"))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()

@@ -1,20 +1,19 @@
-//! Which credential a request presents. Nobody else's gets through.
+//! Which credential a request presents. One that neither the policy nor the host provided is refused.
 
 use http::header;
 use http::request::Parts;
 
-use super::head::parameters;
+use super::fields::{Field, Kind};
 use crate::boundary::gateway::credential::{AuthHeader, Credential, is_credential_header};
 use crate::boundary::gateway::shared::Shared;
-use crate::policy::network::{Host, Refused};
+use crate::policy::network::{Ask, Host, Refused};
 
-const PARAMETERS: [&str; 7] =
-    ["access_token", "private_token", "job_token", "oauth_token", "auth_token", "api_key", "apikey"];
+fn foreign(place: &str) -> Refused {
+    Refused::forbidden(format!("{place} holds a credential that the policy did not provide"))
+}
 
 /// The credential whose placeholder the request carries. Any that is neither ours nor the host's own is refused.
 pub(super) fn presented<'a>(shared: &'a Shared, host: &Host, head: &Parts) -> Result<Option<&'a Credential>, Refused> {
-    let foreign =
-        |place: &str| Refused::forbidden(format!("{place} holds a credential that the policy did not provide"));
     let mut presented: Option<&Credential> = None;
     for (name, value) in head.headers.iter().filter(|(name, value)| is_credential_header(name) && !value.is_empty()) {
         let token = AuthHeader::read(value).map(|parsed| parsed.token).unwrap_or_default();
@@ -33,9 +32,34 @@ pub(super) fn presented<'a>(shared: &'a Shared, host: &Host, head: &Parts) -> Re
     if cookies.any(|cookie| !shared.issued.knows(host, &String::from_utf8_lossy(cookie))) {
         return Err(foreign("the cookie header"));
     }
-    let mut parameters = parameters(&head.uri).filter(|(name, _)| PARAMETERS.contains(&name.as_str()));
-    match parameters.find(|(_, value)| !value.is_empty() && !shared.issued.knows(host, value)) {
-        Some((name, _)) => Err(foreign(&format!("the query's {name}"))),
-        None => Ok(presented),
-    }
+    Ok(presented)
+}
+
+/// Where a field stands.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    Url,
+    /// A URL that an answer's `Location` or `Link` header named.
+    LinkedUrl,
+    Body,
+}
+
+/// Refuses a field of the URL or the body that could put the request under someone else's account.
+pub(super) fn check_field(shared: &Shared, ask: &Ask, field: &Field, source: Source) -> Result<(), Refused> {
+    let Field { kind, name, value } = field;
+    let (is_read, is_linked) = (ask.is_plain_read(), source == Source::LinkedUrl);
+    let is_harmless = match kind {
+        Kind::Override => true,
+        _ if shared.issued.knows(&ask.host, value) => true,
+        Kind::Credential => is_read && is_linked,
+        // A placeholder is swapped only in a header, and is no account anywhere else.
+        _ if is_linked || shared.setup.credentials.iter().any(|held| held.placeholder == *value) => true,
+        // A signed download URL may come from a lock file, which the gateway has never seen.
+        _ if is_read && !shared.setup.network.is_writable(&ask.host, ask.port) => true,
+        // A file that a stranger published must not vouch for a token in a write.
+        Kind::Token => shared.answers.hold(value, is_read),
+        Kind::Signature => shared.answers.hold(value, true),
+    };
+    let place = if source == Source::Body { "body" } else { "query" };
+    if is_harmless { Ok(()) } else { Err(foreign(&format!("the {place}'s {name}"))) }
 }

@@ -10,9 +10,6 @@ use crate::policy::network::{Ask, Host, Refused, Target};
 
 pub const SNI_DISAGREES: &str = "the TLS name is not the host of the CONNECT";
 
-const OVERRIDE_HEADERS: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
-const OVERRIDE_PARAMETERS: [&str; 4] = ["_method", "_httpmethod", "$httpmethod", "x-http-method-override"];
-
 /// What the connection said about its destination before any request came over it.
 pub enum Origin {
     /// Nothing: each request has a whole URL.
@@ -94,6 +91,7 @@ pub(super) fn header_bytes(headers: &HeaderMap) -> Vec<u8> {
     bytes
 }
 
+/// The request as the rules see it, as yet without its overrides and its credential.
 pub(super) fn ask(head: &Parts, host: Host, port: u16, tls: bool, has_body: bool) -> Result<Ask, Refused> {
     if head.method == Method::CONNECT {
         return Err(Refused::forbidden("CONNECT is understood only by the proxy itself"));
@@ -106,26 +104,12 @@ pub(super) fn ask(head: &Parts, host: Host, port: u16, tls: bool, has_body: bool
     let upgrade =
         listed(&head.headers, header::UPGRADE).any(|protocol| protocol != "h2c" && !protocol.starts_with("tls/"));
     let method = head.method.to_string();
-    Ok(Ask { host, port, tls, method, overrides: overrides(head), path, has_body, upgrade, credential: None })
+    Ok(Ask { host, port, tls, method, overrides: Vec::new(), path, has_body, upgrade, credential: None })
 }
 
 /// Some servers read an underscore in a header's name as a dash.
 fn same_name(name: &HeaderName, known: &str) -> bool {
     name.as_str().len() == known.len() && name.as_str().replace('_', "-") == known
-}
-
-fn overrides(head: &Parts) -> Vec<String> {
-    let headers = head.headers.iter().filter(|(name, _)| OVERRIDE_HEADERS.iter().any(|known| same_name(name, known)));
-    let parameters = parameters(&head.uri).filter(|(name, _)| OVERRIDE_PARAMETERS.contains(&name.as_str()));
-    let headers = headers.map(|(_, value)| String::from_utf8_lossy(value.as_bytes()).into_owned());
-    headers.chain(parameters.map(|(_, value)| value)).map(|method| method.trim().to_ascii_uppercase()).collect()
-}
-
-/// The query's pairs, with names in lower case.
-pub(super) fn parameters(uri: &Uri) -> impl Iterator<Item = (String, String)> {
-    let parts = uri.query().unwrap_or_default().split(';');
-    let pairs = parts.flat_map(|part| url::form_urlencoded::parse(part.as_bytes()));
-    pairs.map(|(name, value)| (name.to_ascii_lowercase(), value.into_owned()))
 }
 
 /// The items of a comma-separated header, in lower case.

@@ -2,23 +2,25 @@
 
 mod credentials;
 mod download;
+mod fields;
 mod forward;
+mod git_fetch;
 mod head;
+mod judge;
 mod upload;
 
 use std::sync::Arc;
 
 use http::request::Parts;
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response, header};
 use hyper::body::{Body as _, Incoming};
 
-use super::credential::Credential;
 use super::halt::Halt;
 use super::io::{Body, whole};
 use super::journal::Subject;
 use super::shared::Shared;
 use super::upstream::{NextHop, Reach};
-use crate::policy::network::{Ask, Refused};
+use crate::policy::network::Refused;
 pub(super) use forward::{Outbound, forward, prepare_headers};
 pub(super) use head::{Origin, SNI_DISAGREES, drop_hop_headers, head_bytes};
 pub(super) use upload::{BODY_MEMORY_KIB, Upload};
@@ -64,11 +66,11 @@ async fn pass(
     upload: &mut Upload,
 ) -> Result<Response<Body>, Halt> {
     shared.journal.search_head(&head_bytes(&head), &subject.authority)?;
-    let (ask, credential) = judge(shared, origin, &head, upload.is_expected()).map_err(|refused| {
+    let (ask, credential) = judge::head(shared, origin, &head, upload.is_expected()).map_err(|refused| {
         let is_ignored = subject.host().is_some_and(|host| shared.setup.network.ignores(&host, subject.port));
         Refused { ignored: is_ignored, ..refused }
     })?;
-    upload.read_ahead(&head.headers).await?;
+    judge::body(shared, &ask, &head, upload).await?;
     shared.journal.may_forward()?;
     let next_hop = shared.upstream.next_hop(subject, &ask.host, ask.tls, Reach::Remote, &shared.journal).await?;
     drop_hop_headers(&mut head.headers);
@@ -77,7 +79,13 @@ async fn pass(
     }
     let issues_tokens = shared.issued.is_token_endpoint(&ask);
     if issues_tokens {
-        head.headers.remove(http::header::ACCEPT_ENCODING);
+        head.headers.remove(header::ACCEPT_ENCODING);
+    }
+    // The record of recent answers can read gzip, and no other compression.
+    if shared.setup.network.is_writable(&ask.host, ask.port) {
+        let takes_gzip = head::listed(&head.headers, header::ACCEPT_ENCODING).any(|coding| coding == "gzip");
+        head.headers.remove(header::ACCEPT_ENCODING);
+        head.headers.extend(takes_gzip.then_some((header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"))));
     }
     head.uri = head::upstream_uri(&ask, head.uri.query())?;
     shared.journal.allow(subject)?;
@@ -87,25 +95,11 @@ async fn pass(
         (_, credential) => credential.and_then(|held| held.mask.clone()),
     };
     prepare_headers(&mut head.headers, upload, mask.is_some());
+    let url = head.uri.clone();
     let outbound = Outbound { head, masks: mask.into_iter().collect(), reach: Reach::Remote };
     let response = forward(shared, subject, outbound, upload).await?;
-    shared.issued.learn(&ask, response, issues_tokens).await
-}
-
-fn judge<'a>(
-    shared: &'a Shared,
-    origin: &Origin,
-    head: &Parts,
-    has_body: bool,
-) -> Result<(Ask, Option<&'a Credential>), Refused> {
-    let setup = &shared.setup;
-    let (host, port, tls) = origin.destination(head)?;
-    setup.refuse_model_host(&host, port)?;
-    // That the host is refused says more than anything else that is wrong with the request.
-    let unless_refused = |refused: Refused| setup.network.admit(&host, port).err().unwrap_or(refused);
-    let ask = head::ask(head, host.clone(), port, tls, has_body).map_err(unless_refused)?;
-    let credential = credentials::presented(shared, &host, head).map_err(unless_refused)?;
-    let ask = Ask { credential: credential.map(|held| held.name.clone()), ..ask };
-    setup.network.decide(&ask)?;
-    Ok((ask, credential))
+    shared.issued.learn_links(&url, response.headers());
+    let response = shared.issued.learn(&ask, response, issues_tokens).await?;
+    let needs_record = shared.setup.network.allow.iter().any(|rule| rule.is_writable());
+    Ok(if needs_record { shared.answers.record(response, ask.is_plain_read()) } else { response })
 }

@@ -10,10 +10,12 @@ use hyper::body::{Body as _, Incoming};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
+use super::fields::{BodyFields, Field};
 use super::head::{header_bytes, listed};
 use crate::base::secrets::{Found, Scanner};
 use crate::boundary::gateway::halt::Halt;
 use crate::boundary::gateway::shared::Shared;
+use crate::policy::network::Refused;
 
 /// What is forwarded stays this far behind what has been searched. A body of up to twice this is searched whole first.
 const LAG: usize = 256 << 10;
@@ -24,6 +26,8 @@ pub const BODY_MEMORY_KIB: usize = 128 << 10;
 const MAX_REFUSED_BYTES: usize = 64 << 20;
 const MAX_REFUSED_TIME: Duration = Duration::from_secs(10);
 
+type FieldCheck = Box<dyn Fn(&Field) -> Result<(), Refused> + Send>;
+
 pub struct Upload {
     shared: Arc<Shared>,
     /// `None` once it has ended.
@@ -31,6 +35,8 @@ pub struct Upload {
     /// The length that the client declared.
     pub(super) length: Option<u64>,
     scanner: Option<Box<Scanner>>,
+    /// `None` if the fields are not checked, or once one has been refused.
+    fields: Option<(BodyFields, FieldCheck)>,
     held: BytesMut,
     /// What `read_whole` read.
     whole: Bytes,
@@ -48,6 +54,7 @@ impl Upload {
             body,
             length,
             scanner: None,
+            fields: None,
             held: BytesMut::new(),
             whole: Bytes::new(),
             is_inference: false,
@@ -65,6 +72,15 @@ impl Upload {
 
     pub fn found(&self) -> Vec<Found> {
         self.scanner.as_ref().map(|scanner| scanner.found()).unwrap_or_default()
+    }
+
+    /// From now on, a field that `check` refuses halts the upload.
+    pub(super) fn check_fields(
+        &mut self,
+        reader: BodyFields,
+        check: impl Fn(&Field) -> Result<(), Refused> + Send + 'static,
+    ) {
+        self.fields = Some((reader, Box::new(check)));
     }
 
     /// Reads and searches a small body whole, and the beginning of a large one.
@@ -107,6 +123,7 @@ impl Upload {
             memory,
             held: self.held.split(),
             whole: Bytes::new(),
+            fields: self.fields.take(),
             ..*self
         }
     }
@@ -156,19 +173,31 @@ impl Upload {
                 Some(Ok(frame)) => frame,
                 end => {
                     self.body = None;
-                    return if end.is_none() { Ok(()) } else { Err(Halt::Incomplete) };
+                    return if end.is_none() { self.read_fields(None).await } else { Err(Halt::Incomplete) };
                 }
             };
-            // Trailers are searched, and never forwarded.
-            let bytes = match frame.into_data() {
+            match frame.into_data() {
                 Ok(data) => {
                     self.held.extend_from_slice(&data);
-                    data
+                    // The search comes first, since it stops a compression bomb.
+                    self.search(data.clone()).await?;
+                    self.read_fields(Some(data)).await?;
                 }
-                Err(frame) => frame.trailers_ref().map(header_bytes).unwrap_or_default().into(),
-            };
-            self.search(bytes).await?;
+                // Trailers are searched, and never forwarded.
+                Err(frame) => self.search(frame.trailers_ref().map(header_bytes).unwrap_or_default().into()).await?,
+            }
         }
+        Ok(())
+    }
+
+    /// `None` is the end of the body.
+    async fn read_fields(&mut self, bytes: Option<Bytes>) -> Result<(), Halt> {
+        let Some((mut reader, check)) = self.fields.take() else { return Ok(()) };
+        let reading = tokio::task::spawn_blocking(move || {
+            reader.feed(bytes.as_deref()).map_err(uninspectable)?.iter().try_for_each(&check)?;
+            Ok::<_, Halt>((reader, check))
+        });
+        self.fields = Some(reading.await.map_err(|_| uninspectable("the search failed"))??);
         Ok(())
     }
 
@@ -191,6 +220,6 @@ impl Upload {
     }
 }
 
-fn uninspectable(why: &str) -> Halt {
+pub(super) fn uninspectable(why: &str) -> Halt {
     Halt::forbidden(format!("the body cannot be inspected: {why}"))
 }
