@@ -83,10 +83,8 @@ impl Agent for Claude {
         plan.set_variable("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
         // Without this, three overloaded answers in a row end the run.
         plan.set_variable("CLAUDE_CODE_RETRY_WATCHDOG", "1");
-        // Its own timers would end background work after ten minutes and report success. The referee's decide instead.
+        // It would end its subagents ten minutes after its answer, and report success. The referee decides instead.
         plan.set_variable("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS", "0");
-        let longest = self.policy.limits.timeout.as_millis().saturating_add(60_000).min(i32::MAX as u128);
-        plan.set_variable("BASH_DEFAULT_BACKGROUND_TIMEOUT_MS", longest.to_string());
         // With no setting sources, this is what still loads the repository's CLAUDE.md.
         plan.set_variable("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1");
     }

@@ -11,16 +11,25 @@ use crate::policy::{BuiltinSandbox, PermissionMode, Policy};
 use crate::trust::MODEL_KEYS;
 
 const LOGIN_FILE: &str = "~/.claude/.credentials.json";
+/// Writable beside the workspace, and thrown away with the jail.
+const SCRATCH_FOLDERS: [&str; 3] = [HOME, "/tmp", "/var/tmp"];
+/// With these the agent would idle until a later time, and its event stream would not say so.
+const SCHEDULING_TOOLS: [&str; 2] = ["ScheduleWakeup", "CronCreate"];
 
 /// For a runner that launches Claude Code some other way, where its own sandbox is the only boundary.
 pub fn host_settings(policy: &Policy) -> Value {
-    let mut settings = locked_down(policy, "Edit(./**)".to_owned());
+    let mut settings = locked_down(policy, vec!["Edit(./**)".to_owned()]);
     settings["sandbox"] = sandbox(policy, &[LOGIN_FILE, "~/.aws", "~/.ssh", "~/.netrc", "~/.git-credentials"]);
     settings
 }
 
 pub(super) fn for_jail(policy: &Policy, workspace: &Path, socat: Option<&Path>) -> Value {
-    let mut settings = locked_down(policy, format!("Edit(/{}/**)", escape_pattern(workspace)));
+    // The jail is the boundary, so the file tools get what commands have.
+    let writable = [workspace].into_iter().chain(SCRATCH_FOLDERS.map(Path::new));
+    let edits = writable.map(|folder| format!("Edit(/{}/**)", escape_pattern(folder)));
+    let mut settings = locked_down(policy, ["Read".to_owned()].into_iter().chain(edits).collect());
+    let denied = policy.agent.deny_tools.iter().map(String::as_str).chain(SCHEDULING_TOOLS);
+    settings["permissions"]["deny"] = denied.collect();
     // Or WebFetch first asks the vendor's host, which the gateway refuses.
     settings["skipWebFetchPreflight"] = true.into();
     if policy.agent.builtin_sandbox == BuiltinSandbox::Off {
@@ -33,7 +42,7 @@ pub(super) fn for_jail(policy: &Policy, workspace: &Path, socat: Option<&Path>) 
     sandbox["bwrapPath"] = NESTED_LAUNCHER.into();
     // Not from PATH, which may lead into the repository.
     sandbox["socatPath"] = socat.map(Path::to_string_lossy).into();
-    sandbox["filesystem"] = json!({ "allowWrite": [HOME, "/tmp", "/var/tmp"] });
+    sandbox["filesystem"] = json!({ "allowWrite": SCRATCH_FOLDERS });
     // The gateway decides every request, so that each refusal is counted.
     sandbox["network"]["httpProxyPort"] = PROXY_PORT.into();
     sandbox["network"]["socksProxyPort"] = PROXY_PORT.into();
@@ -43,13 +52,13 @@ pub(super) fn for_jail(policy: &Policy, workspace: &Path, socat: Option<&Path>) 
     settings
 }
 
-fn locked_down(policy: &Policy, workspace_edits: String) -> Value {
+fn locked_down(policy: &Policy, file_rules: Vec<String>) -> Value {
     let agent = &policy.agent;
     // In auto mode an allow rule would skip the classifier.
     let shell = (agent.permission_mode != PermissionMode::Auto).then(|| "Bash".to_owned());
     let servers = agent.mcp_servers.keys().map(|name| format!("mcp__{name}"));
     let allow: Vec<String> =
-        shell.into_iter().chain([workspace_edits]).chain(servers).chain(agent.allow_tools.clone()).collect();
+        shell.into_iter().chain(file_rules).chain(servers).chain(agent.allow_tools.clone()).collect();
     json!({
         "allowManagedHooksOnly": true,
         "allowManagedPermissionRulesOnly": true,

@@ -13,6 +13,7 @@ pub struct Parser {
     /// The permission mode that was asked for.
     mode: &'static str,
     has_started: bool,
+    has_answered: bool,
     /// The latest `Event::Message`.
     message: Option<Event>,
     /// The description of each background task, by its id.
@@ -50,7 +51,10 @@ impl Parser {
             "init" if std::mem::replace(&mut self.has_started, true) => self.start_turn(),
             "init" => self.started(event),
             "api_retry" => vec![retry(event)],
-            "hook_response" if event["hook_event"] == "Stop" => vec![Event::TurnEnded],
+            "hook_response" if event["hook_event"] == "Stop" => {
+                self.has_answered = true;
+                vec![Event::TurnEnded]
+            }
             "background_tasks_changed" => {
                 let entry = |task: &Value| (text(&task["task_id"]).raw().to_owned(), text(&task["description"]));
                 let entries: Vec<_> = list(&event["tasks"]).iter().map(entry).collect();
@@ -58,15 +62,18 @@ impl Parser {
                 vec![Event::Background { tasks: entries.into_iter().map(|(_, description)| description).collect() }]
             }
             "task_updated" if event["patch"]["status"] == "killed" => {
-                let task = self.tasks.get(text(&event["task_id"]).raw());
-                task.map(|task| Event::BackgroundStopped { task: task.clone() }).into_iter().collect()
+                let Some(task) = self.tasks.get(text(&event["task_id"]).raw()) else { return Vec::new() };
+                // Between turns it was not the model that asked for this, but a timer of the agent's own.
+                let text = format!("the agent's own timer stopped this background work unfinished: {}", task.raw());
+                let warning = self.has_answered.then(|| Event::warning(text));
+                [Event::BackgroundStopped { task: task.clone() }].into_iter().chain(warning).collect()
             }
             _ => Vec::new(),
         }
     }
 
     fn start_turn(&mut self) -> Vec<Event> {
-        self.message = None;
+        (self.message, self.has_answered) = (None, false);
         vec![Event::TurnStarted]
     }
 

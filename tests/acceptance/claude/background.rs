@@ -43,8 +43,13 @@ fn a_command_that_outlasts_its_timeout_is_waited_for_and_all_its_work_lands() {
         runner.claude(vec![slow.into(), say("I will wait."), say("Waiting."), say("All done.")]).ends("passed");
     assert_eq!((runner.read("a").as_deref(), runner.read("b").as_deref()), (Some("half\n"), Some("done\n")));
     assert_eq!(outcome.report["agent"]["answer"], "All done.");
-    // The agent's own timer must not end the command before the policy's limits do.
-    assert!(outcome.tool_outputs()[0].contains("after 31m"), "{:?}", outcome.tool_outputs());
+}
+
+#[test]
+fn a_command_that_the_agents_own_timer_stops_is_named_in_the_summary() {
+    let input = json!({ "command": "tail -f /dev/null", "run_in_background": true, "timeout": 8000 });
+    let summary = Runner::new().claude(vec![Call::new("Bash", input).into()]).ends("passed").file("summary.md");
+    assert!(summary.contains("stopped this background work unfinished"), "{summary}");
 }
 
 #[test]
