@@ -78,7 +78,9 @@ async fn pass(
     sign(shared, &*model.signer, &mut head, &body).await?;
     shared.journal.allow(subject)?;
     let outbound = Outbound { head, masks: shared.signer_secrets.masks(), reach: Reach::Model };
-    exchange::forward(shared, subject, outbound, upload).await
+    let response = exchange::forward(shared, subject, outbound, upload).await?;
+    shared.journal.emit(Event::ModelAnswered { status: response.status().as_u16() });
+    Ok(response)
 }
 
 /// A sign-in that fails is the upstream's failure and no denial, so the agent may try again.
