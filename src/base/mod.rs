@@ -3,6 +3,7 @@
 pub mod console;
 pub mod document;
 pub mod event;
+pub mod gitignore;
 pub mod host;
 pub mod secrets;
 pub mod sys;

@@ -100,7 +100,11 @@ impl Ci {
     /// The reader of the policy, the prompt and CA files. Their paths count from `current`.
     pub(crate) fn trusted_files(&self, current: &Path) -> TrustedFiles {
         match &self.forge {
-            Some(forge) => TrustedFiles::at_commit(current, forge.anchor(), &self.env),
+            Some(forge) => {
+                let mut files = TrustedFiles::at_commit(current, forge.anchor(), &self.env);
+                files.paths.extend(trust::gitlab_definition(&self.env, current));
+                files
+            }
             None => TrustedFiles::on_disk(current),
         }
     }

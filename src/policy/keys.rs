@@ -46,7 +46,7 @@ pub fn check(file: &str, tree: &Node) -> Result<()> {
     if !matches!(tree.kind, Kind::Map(_) | Kind::Null) {
         return Err(at_line(file, tree.line, "a policy is a map of keys and values").with_fix(start_with_version));
     }
-    // First, since a later version may well have keys that this one lacks.
+    // The version is checked first, since a later one may have keys that this one lacks.
     let version = tree.entry("version");
     if let Some(entry) = version.filter(|entry| entry.value.text() != Some(&VERSION.to_string())) {
         let problem = format!("`version` must be {VERSION}, the only version that this Cordon reads");
@@ -59,7 +59,7 @@ pub fn check(file: &str, tree: &Node) -> Result<()> {
 fn walk(file: &str, node: &Node, path: &str) -> Result<()> {
     match &node.kind {
         Kind::List(items) => return items.iter().try_for_each(|item| walk(file, item, path)),
-        // As in `deny: [!internal.example.com]`, which would otherwise deny nothing.
+        // `deny: [!internal.example.com]` is a tag with no value, and would deny nothing.
         Kind::Tagged(tag, _) => {
             let failure =
                 at_line(file, node.line, format_args!("{path}: `!{tag}` is a YAML tag, which a policy does not use"));
@@ -76,7 +76,7 @@ fn walk(file: &str, node: &Node, path: &str) -> Result<()> {
         }
         match known.iter().find(|key| **key == entry.key || *key == ANY_NAME) {
             Some(key) => walk(file, &entry.value, &join(path, key))?,
-            // No map belongs here at all, which the types report.
+            // No map belongs here, and deserializing will say so.
             None if known.is_empty() => {}
             None => {
                 let problem = format!("unknown key `{}` {}", clip(&entry.key, 80), place(path));
@@ -111,7 +111,7 @@ fn advice(entry: &Entry, path: &str, known: &[String]) -> String {
     }
 }
 
-/// So that `maxTurns` and `max-turns` equal `max_turns`.
+/// Makes `maxTurns` and `max-turns` equal to `max_turns`.
 fn plain(key: &str) -> String {
     key.to_lowercase().replace(['_', '-', ' '], "")
 }

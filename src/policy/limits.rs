@@ -1,12 +1,12 @@
 //! The `limits` section. Each value is checked as it is read, so that an error has its line.
 
-use std::fmt;
 use std::time::Duration;
 
 use bytesize::{ByteSize, GIB, KIB, MIB};
 use schemars::JsonSchema;
-use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::scalar::StrVisitor;
 
 const MAX_TIMEOUT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
@@ -74,32 +74,24 @@ impl Default for Limits {
 }
 
 /// Reads a value from its text, quoted or not.
-struct StrVisitor<T> {
+fn read<'de, D: Deserializer<'de>, T>(
+    from: D,
     expected: &'static str,
     parse: fn(&str) -> Option<T>,
-}
-
-impl<T> Visitor<'_> for StrVisitor<T> {
-    type Value = T;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.expected)
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
-        (self.parse)(text.trim()).ok_or_else(|| E::custom(format!("`{text}` is not {}", self.expected)))
-    }
+) -> Result<T, D::Error> {
+    let parse = |text: &str| parse(text.trim()).ok_or_else(|| format!("`{text}` is not {expected}"));
+    from.deserialize_str(StrVisitor { expected, parse })
 }
 
 pub(super) fn count<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
     let parse = |text: &str| text.parse().ok().filter(|&count: &u32| count > 0);
-    from.deserialize_str(StrVisitor { expected: "a whole number from 1 to 4294967295, in digits alone", parse })
+    read(from, "a whole number from 1 to 4294967295, in digits alone", parse)
 }
 
 fn dollars<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
     let parse =
         |text: &str| text.trim_start_matches('$').parse().ok().filter(|&sum: &f64| sum.is_finite() && sum > 0.0);
-    from.deserialize_str(StrVisitor { expected: "an amount above zero, such as 10 or 2.50", parse })
+    read(from, "an amount above zero, such as 10 or 2.50", parse)
 }
 
 fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
@@ -107,10 +99,7 @@ fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
     let parse = |text: &str| {
         humantime::parse_duration(&text.to_lowercase()).ok().filter(|time| !time.is_zero() && *time <= MAX_TIMEOUT)
     };
-    from.deserialize_str(StrVisitor {
-        expected: "a time with its unit, such as 30m or 2h, above zero and up to 30 days",
-        parse,
-    })
+    read(from, "a time with its unit, such as 30m or 2h, above zero and up to 30 days", parse)
 }
 
 fn size<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
@@ -118,8 +107,7 @@ fn size<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
         let has_unit = text.ends_with(|c: char| c.is_ascii_alphabetic());
         text.parse().ok().map(|size: ByteSize| size.as_u64()).filter(|&bytes| has_unit && bytes > 0)
     };
-    from.deserialize_str(StrVisitor { expected: "a size with its unit, such as 4GiB or 512 MB, above zero", parse })
-        .map(Some)
+    read(from, "a size with its unit, such as 4GiB or 512 MB, above zero", parse).map(Some)
 }
 
 fn write_duration<S: Serializer>(time: &Duration, to: S) -> Result<S::Ok, S::Error> {

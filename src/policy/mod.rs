@@ -5,9 +5,13 @@
 mod keys;
 mod limits;
 pub mod network;
+mod patterns;
 pub mod risks;
+mod scalar;
 #[cfg(test)]
 mod tests;
+mod tool_rules;
+mod typing;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -20,6 +24,7 @@ use crate::base::document::{self, Node};
 use crate::base::verdict::{Failure, Result, Step};
 pub use limits::Limits;
 pub use network::{Network, OnBlocked};
+pub(crate) use patterns::literal_pattern;
 pub(crate) use validate::Reserved;
 use validate::ReservedNames;
 

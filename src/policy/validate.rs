@@ -1,9 +1,11 @@
-//! What a well-formed policy still may not say.
+//! Checks the values of a policy whose keys and types are right.
 
 use std::path::{Component, Path};
 
-use super::Policy;
+use super::typing::{Checked, bare, require};
+use super::{Policy, patterns, tool_rules};
 use crate::base::document::{Node, at_line};
+use crate::base::gitignore::Patterns;
 use crate::base::text::clip;
 use crate::base::verdict::{Failure, Result};
 
@@ -19,23 +21,24 @@ pub enum Reserved {
 /// Looks a variable up in the lists that `trust` keeps.
 pub type ReservedNames = fn(&str) -> Option<Reserved>;
 
-/// The error completes a sentence that begins with the entry.
-type Check<'a> = &'a dyn Fn(&str) -> std::result::Result<(), String>;
+type Check<'a> = &'a dyn Fn(&str) -> Checked;
 
 pub fn check(file: &str, tree: &Node, policy: &Policy, reserved: ReservedNames) -> Result<()> {
     let credentials = policy.network.credential_names();
     let (agent, files) = (&policy.agent, &policy.files);
+    let servers: Vec<_> = agent.mcp_servers.keys().map(String::as_str).collect();
+    let tool_rule = |rule: &str| tool_rules::check(rule, &servers);
     let lists: [(&str, &str, &[String], Check); 10] = [
         ("agent", "model", agent.model.as_slice(), &model),
         ("agent", "allow_tools", &agent.allow_tools, &tool_rule),
         ("agent", "deny_tools", &agent.deny_tools, &tool_rule),
-        ("network", "ca_certs", &policy.network.ca_certs, &|_| Ok(())),
+        ("network", "ca_certs", &policy.network.ca_certs, &bare),
         ("env", "pass", &policy.env.pass, &|name| passed_variable(name, &credentials, reserved(name))),
         ("files", "read", &files.read, &host_path),
-        ("files", "hide", &files.hide, &pattern),
-        ("files", "protect", &files.protect, &pattern),
-        ("files", "unprotect", &files.unprotect, &pattern),
-        ("files", "keep", &files.keep, &pattern),
+        ("files", "hide", &files.hide, &patterns::in_checkout),
+        ("files", "protect", &files.protect, &patterns::in_checkout),
+        ("files", "unprotect", &files.unprotect, &patterns::in_checkout),
+        ("files", "keep", &files.keep, &patterns::in_checkout),
     ];
     for (section, key, values, check) in lists {
         for (value, node) in values.iter().zip(tree.get(section).get(key).items()) {
@@ -44,34 +47,26 @@ pub fn check(file: &str, tree: &Node, policy: &Policy, reserved: ReservedNames) 
             let refuse = |problem| at_line(file, node.line, format_args!("{section}.{key}: `{shown}` {problem}"));
             one_line(value).and_then(|()| check(value)).map_err(refuse)?;
         }
+        if section == "files" && key != "read" {
+            let line = tree.get(section).get(key).line;
+            pattern_list(values).map_err(|problem| at_line(file, line, format_args!("files.{key}: {problem}")))?;
+        }
     }
     mcp_servers(file, tree.get("agent").get("mcp_servers"), policy)?;
     network(file, tree, policy, reserved)
 }
 
-fn require(holds: bool, problem: &str) -> std::result::Result<(), String> {
-    if holds { Ok(()) } else { Err(problem.into()) }
-}
-
-fn one_line(value: &str) -> std::result::Result<(), String> {
+fn one_line(value: &str) -> Checked {
     require(!value.trim().is_empty(), "is empty")?;
     require(!value.contains(char::is_control), "holds a line break or a control character")
 }
 
-fn model(name: &str) -> std::result::Result<(), String> {
+fn model(name: &str) -> Checked {
+    bare(name)?;
     require(!name.starts_with('-') && !name.contains(char::is_whitespace), "is not a model's name, such as sonnet")
 }
 
-/// Claude Code skips a rule that it cannot read, and a skipped denial fails open.
-fn tool_rule(rule: &str) -> std::result::Result<(), String> {
-    let (tool, detail) = rule.split_once('(').map_or((rule, None), |(tool, detail)| (tool, Some(detail)));
-    let is_name = tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-*".contains(c))
-        && (tool.starts_with(|c: char| c.is_ascii_uppercase() || c == '*') || tool.starts_with("mcp__"));
-    let is_closed = detail.is_none_or(|detail| detail.strip_suffix(')').is_some_and(|inside| !inside.is_empty()));
-    require(is_name && is_closed, "is not a permission rule, such as WebFetch or \"Bash(git push *)\"")
-}
-
-fn passed_variable(name: &str, credentials: &[&str], reserved: Option<Reserved>) -> std::result::Result<(), String> {
+fn passed_variable(name: &str, credentials: &[&str], reserved: Option<Reserved>) -> Checked {
     let is_name = !name.starts_with(|c: char| c.is_ascii_digit()) && is_word(name, "_");
     require(is_name, "is not a variable's bare name, such as NODE_ENV; set its value in the job")?;
     require(reserved != Some(Reserved::ModelKey), "is the model key, which the gateway adds outside the jail")?;
@@ -91,7 +86,8 @@ fn climbs(path: &str) -> bool {
     Path::new(path).components().any(|part| part == Component::ParentDir)
 }
 
-fn host_path(path: &str) -> std::result::Result<(), String> {
+fn host_path(path: &str) -> Checked {
+    bare(path)?;
     require(path.starts_with('/') || path.starts_with("~/"), "must be absolute or start with `~/`")?;
     require(!climbs(path), "must not hold `..`")?;
     require(!path.contains(['*', '$']), "must be one path, with no pattern or variable")?;
@@ -100,14 +96,11 @@ fn host_path(path: &str) -> std::result::Result<(), String> {
     require(names.count() > 0, "would show every credential below it; name the folder that is needed")
 }
 
-fn pattern(pattern: &str) -> std::result::Result<(), String> {
-    require(!climbs(pattern) && !pattern.starts_with("~/"), "must lie inside the checkout")?;
-    let has_alternatives = pattern.split('{').skip(1).any(|rest| rest.contains(','));
-    require(!has_alternatives, "uses `{a,b}`, which .gitignore patterns lack; list each pattern")?;
-    let is_windows_path = pattern.split('\\').skip(1).any(|rest| rest.starts_with(char::is_alphanumeric));
-    require(!is_windows_path, "has a backslash; separate folders with `/`")?;
-    let glob = globset::Glob::new(&pattern.replace(['{', '}'], "_"));
-    glob.map(drop).map_err(|error| format!("is not a valid pattern: {}", error.kind()))
+/// What is wrong with a list of patterns as a whole.
+fn pattern_list(patterns: &[String]) -> Checked {
+    let only_exceptions = !patterns.is_empty() && patterns.iter().all(|pattern| pattern.starts_with('!'));
+    require(!only_exceptions, "every pattern begins with `!`, which only makes an exception to another in this list")?;
+    Patterns::check_cost([&Patterns::from_list(patterns, false)]).map_err(|error| error.to_string())
 }
 
 fn mcp_servers(file: &str, node: &Node, policy: &Policy) -> Result<()> {

@@ -2,9 +2,11 @@
 
 mod commit;
 mod files;
+mod imports;
 mod mirror;
 mod protected;
 mod reader;
+mod references;
 mod roots;
 mod secrets;
 mod source;
@@ -14,8 +16,9 @@ mod variables;
 pub use commit::Anchor;
 pub use files::{TrustedFiles, parse_policy};
 pub use mirror::{Login, Mirror, cancel_fetches};
-pub use protected::PROTECTED;
+pub use protected::{PROTECTED, gitlab_definition};
 pub use reader::root_of;
+pub use references::{Format, Reference};
 pub use roots::{JAIL_CA_VARIABLES, RootsFor, refuse_roots_from};
 pub use secrets::real_secrets;
 pub use source::PolicySource;

@@ -1,13 +1,23 @@
 //! Tells the agent its bounds up front, so that it spends no denials on finding them.
 
 use crate::policy::Policy;
-use crate::trust::PROTECTED;
+
+/// The whole list would take some two hundred lines of every request.
+const PROTECTED_KINDS: [&str; 4] = [
+    "CI definitions and the files that they include (.github/workflows, action.yml, .gitlab-ci.yml), CODEOWNERS, \
+     and the settings of dependency bots",
+    "any agent's instructions and settings (CLAUDE.md, AGENTS.md, .claude, .mcp.json, .cursor), the files that \
+     they import with @, and cordon.yml",
+    "the settings of editors, dev containers and git hooks (.vscode, .idea, .devcontainer, .husky, \
+     .pre-commit-config.yaml)",
+    ".gitattributes, .gitmodules, .envrc and mise.toml",
+];
 
 pub(super) fn text(policy: &Policy) -> String {
     let (network, files, limits) = (&policy.network, &policy.files, &policy.limits);
     let hosts = network.allow.iter().map(ToString::to_string);
     let services = network.services.iter().map(|service| format!("{service} (plain TCP)"));
-    let protected = PROTECTED.iter().map(ToString::to_string).chain(files.protect.iter().cloned());
+    let protected = PROTECTED_KINDS.iter().map(ToString::to_string).chain(files.protect.iter().cloned());
     let exceptions = match files.unprotect.is_empty() {
         true => String::new(),
         false => format!("\nThese may change all the same:\n{}", list(files.unprotect.iter().cloned())),

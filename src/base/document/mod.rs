@@ -44,7 +44,7 @@ pub fn decode(file: &str, bytes: &[u8]) -> Result<String> {
     }
 }
 
-/// The error is the line at which the text stops making sense.
+/// The error is the line of the first invalid unit.
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> std::result::Result<String, usize> {
     let (pairs, odd) = bytes.as_chunks();
     let mut text = String::new();

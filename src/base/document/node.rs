@@ -2,7 +2,7 @@
 
 #[derive(Clone, Debug, Default)]
 pub struct Node {
-    /// For a value that spans lines or is no string, the line of the last key or string before it.
+    /// Where a scalar starts. A list or a map has the line of its first scalar, or else of the one before it.
     pub line: usize,
     pub kind: Kind,
 }

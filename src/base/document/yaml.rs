@@ -11,6 +11,9 @@ use crate::base::verdict::{Failure, Result};
 const MAX_EXPANDED_BYTES: usize = 8 * 1024 * 1024;
 const BYTES_PER_NODE: usize = 32;
 const BRACKETS_PER_TRIAL: usize = 2048;
+/// Each scalar's position comes in a message that repeats all the keys above it.
+const MAX_MESSAGE_BYTES: usize = 256 * 1024 * 1024;
+const MARKER: &str = "(a scalar)";
 
 /// One tree for each document in the file.
 pub fn parse_yaml(file: &str, text: &str) -> Result<Vec<Node>> {
@@ -28,7 +31,7 @@ pub fn parse_yaml(file: &str, text: &str) -> Result<Vec<Node>> {
     reader.documents().map_err(|error| reader.failure(file, &error))
 }
 
-/// Puts the line first, and names the slips that the parser's own words hide.
+/// Puts the line first, and adds a fix for common mistakes that the parser's message does not explain.
 pub fn yaml_failure(file: &str, text: &str, error: &yaml_serde::Error) -> Failure {
     let message = error.to_string();
     let Some(place) = error.location() else {
@@ -62,16 +65,19 @@ fn too_repetitive() -> String {
 
 struct Reader<'a> {
     text: &'a str,
-    line_ends: Vec<usize>,
+    /// The scalar that a visitor has just read. See [`Level::scalar`].
+    scalar: Cell<Option<Kind>>,
+    /// The line of the latest scalar.
     line: Cell<usize>,
     spent: Cell<usize>,
+    message_bytes: Cell<usize>,
     over_limit: OnceCell<String>,
 }
 
 impl<'a> Reader<'a> {
     fn new(text: &'a str) -> Self {
-        let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-        Self { text, line_ends, line: Cell::new(1), spent: Cell::new(0), over_limit: OnceCell::new() }
+        let (scalar, spent, message_bytes, over_limit) = Default::default();
+        Self { text, scalar, line: Cell::new(1), spent, message_bytes, over_limit }
     }
 
     fn documents(&self) -> yaml_serde::Result<Vec<Node>> {
@@ -79,20 +85,23 @@ impl<'a> Reader<'a> {
         yaml_serde::Deserializer::from_str(self.text).map(|document| top.deserialize(document)).collect()
     }
 
-    /// The parser reports no positions, but it lends one-line strings straight out of the text.
-    fn move_to(&self, lent: &str) {
-        if let Some(offset) = lent.as_ptr().addr().checked_sub(self.text.as_ptr().addr())
-            && offset < self.text.len()
-        {
-            self.line.set(self.line_ends.partition_point(|&end| end < offset) + 1);
+    /// The message is `PATH: MARKER at line L column C`, with no position for the first character of the file.
+    fn note_line<E: de::Error>(&self, error: &E) -> std::result::Result<(), E> {
+        let message = error.to_string();
+        self.message_bytes.set(self.message_bytes.get() + message.len());
+        if self.message_bytes.get() > MAX_MESSAGE_BYTES {
+            return Err(self.refuse("too many values lie under very long keys".to_owned()));
         }
+        let position = message.rsplit(MARKER).next().and_then(|rest| rest.strip_prefix(" at line "));
+        self.line.set(position.and_then(|rest| rest.split(' ').next()?.parse().ok()).unwrap_or(1));
+        Ok(())
     }
 
     fn refuse<E: de::Error>(&self, problem: String) -> E {
         E::custom(self.over_limit.get_or_init(|| problem))
     }
 
-    /// A limit is stated without the parser's path to it, which is as long as the nesting.
+    /// Leaves the parser's path out of a message about a limit, since that path can be very long.
     fn failure(&self, file: &str, error: &yaml_serde::Error) -> Failure {
         match (self.over_limit.get(), error.location()) {
             (Some(problem), Some(place)) => at_line(file, place.line(), problem),
@@ -126,8 +135,12 @@ impl Level<'_> {
         Ok(Node { line: line.unwrap_or(self.reader.line.get()), kind })
     }
 
-    fn scalar<E: de::Error>(self, value: impl ToString) -> Built<E> {
-        self.node(None, Kind::Scalar(value.to_string()))
+    /// The parser tells a position only in an error. So a visitor puts each scalar aside and fails, and
+    /// [`Level::deserialize`] joins the scalar to the error's line. A second parser, for positions alone, would
+    /// disagree with this one on which files are valid.
+    fn scalar<E: de::Error>(self, kind: Kind) -> Built<E> {
+        self.reader.scalar.set(Some(kind));
+        Err(E::custom(MARKER))
     }
 }
 
@@ -135,14 +148,18 @@ impl<'de> DeserializeSeed<'de> for Level<'_> {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, from: D) -> Built<D::Error> {
-        from.deserialize_any(self)
+        from.deserialize_any(self).or_else(|error| {
+            let Some(scalar) = self.reader.scalar.take() else { return Err(error) };
+            self.reader.note_line(&error)?;
+            self.node(None, scalar)
+        })
     }
 }
 
 macro_rules! visit_scalars {
     ($($method:ident: $type:ty),*) => {
         $(fn $method<E: de::Error>(self, value: $type) -> Built<E> {
-            self.scalar(value)
+            self.scalar(Kind::Scalar(value.to_string()))
         })*
     };
 }
@@ -157,13 +174,8 @@ impl<'de> Visitor<'de> for Level<'_> {
     visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
     visit_scalars!(visit_i128: i128, visit_u128: u128, visit_str: &str);
 
-    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Built<E> {
-        self.reader.move_to(text);
-        self.scalar(text)
-    }
-
     fn visit_unit<E: de::Error>(self) -> Built<E> {
-        self.node(None, Kind::Null)
+        self.scalar(Kind::Null)
     }
 
     fn visit_none<E: de::Error>(self) -> Built<E> {
@@ -192,5 +204,24 @@ impl<'de> Visitor<'de> for Level<'_> {
         let (tag, content): (String, _) = tagged.variant()?;
         let inner = content.newtype_variant_seed(self)?;
         self.node(Some(inner.line), Kind::Tagged(tag, Box::new(inner)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_of_scalar_has_the_line_that_it_starts_on() {
+        let text = "a:\n- 1\n# a\n- true\n- \"x\\ty\"\n- &it it's\n- |\n  one\n  two\n- !tag z\n- *it\n(a scalar) at line 7 : 2.5\n";
+        let tree = parse_yaml("file", text).unwrap().remove(0);
+        assert_eq!(tree.scalars().iter().map(|node| node.line).collect::<Vec<_>>(), [2, 4, 5, 6, 7, 10, 6, 12]);
+        assert_eq!(tree.entries().iter().map(|entry| entry.line).collect::<Vec<_>>(), [1, 12]);
+    }
+
+    #[test]
+    fn a_huge_key_over_many_values_is_refused() {
+        let text = format!("? {}\n: [{}]", "k".repeat(200_000), "1,".repeat(100_000));
+        assert!(parse_yaml("file", &text).unwrap_err().reason.contains("very long keys"));
     }
 }

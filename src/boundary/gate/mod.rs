@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub use apply::{ApplyStep, Observer};
 pub use review::{Review, refusal_of};
+pub(crate) use rules::Contents;
 pub use rules::{Edit, Layout, Node, Rules};
 pub use size::{MAX_PATCH_BYTES, MAX_PATHS};
 
@@ -47,7 +48,7 @@ pub fn review(
     let mut patch = Patch::default();
     if !difference.changes.is_empty() {
         difference.refused.extend(size::take_oversize(&mut difference.changes));
-        difference.refused.extend(judge(stage, files, also_protected, &difference.changes));
+        difference.refused.extend(judge(stage, &sides, files, also_protected, &difference.changes));
         let pairs = difference.changes.iter().filter_map(|change| inspector.inspect(change).transpose());
         patch = patch::write(&stage.git, scratch, uses_sha256(stage), pairs).or_boundary("write the patch")?;
     }
@@ -55,14 +56,22 @@ pub fn review(
     Ok(Review::new(difference, patch, inspector.sightings, &commits::subjects(&sides.copy), secrets))
 }
 
-fn judge(stage: &Stage, files: &Files, also_protected: &[PathBuf], changes: &[Change]) -> Vec<RefusedPath> {
+fn judge(
+    stage: &Stage,
+    sides: &Sides,
+    files: &Files,
+    also_protected: &[PathBuf],
+    changes: &[Change],
+) -> Vec<RefusedPath> {
     let named = also_protected.iter().map(|path| stage.root().join(&stage.start).join(path));
     let spellings = named.flat_map(|path| [resolve(&path), path]);
     let inside = spellings.filter_map(|path| Some(path.strip_prefix(stage.root()).ok()?.to_owned()));
     let rules = Rules::new(files, files.base(&stage.start), inside.chain(stage.run_by_git.iter().cloned()).collect());
 
     let edits: Vec<_> = changes.iter().map(|change| (change.path.clone(), change.outcome())).collect();
-    let mut refusals = rules.judge(&stage.baseline, &edits);
+    let open = &|path: &Path| Ok(Box::new(sides.checkout.file(path)?.0) as _);
+    let contents = Contents { paths: stage.baseline.project_files(), open };
+    let mut refusals = rules.judge_with_contents(&stage.baseline, &contents, &edits);
     let in_report = changes.iter().filter(|change| stage.withheld.is_in_report(&change.path));
     refusals.extend(in_report.map(|change| refused(&change.path, "it lies in the report folder")));
     refusals

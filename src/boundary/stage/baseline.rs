@@ -35,6 +35,18 @@ impl Baseline {
         self.0.get(path.parent()?)?.entries.get(path.file_name()?)
     }
 
+    /// Every file and link, except those in an ignored folder such as `node_modules`.
+    pub fn project_files(&self) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for (path, Folder { scope, entries }) in &self.0 {
+            if !scope.folder_ignored || scope.holds_tracked(path) {
+                let names = entries.iter().filter(|(_, entry)| matches!(entry, Entry::File { .. } | Entry::Link(_)));
+                files.extend(names.map(|(name, _)| path.join(name)));
+            }
+        }
+        files
+    }
+
     /// The innermost repository that holds `path`.
     pub fn repository_of(&self, path: &Path) -> Option<&Repository> {
         path.ancestors().find_map(|above| self.0.get(above))?.scope.repository.as_deref()
@@ -84,6 +96,11 @@ impl Scope {
     pub fn add_rules(&mut self, folder: &Path, ignore_file: &[u8]) {
         let fold_case = self.repository.as_ref().is_some_and(|repository| repository.config.is_on("core.ignorecase"));
         self.rules.push(Arc::new((folder.to_owned(), Patterns::parse(ignore_file, fold_case))));
+    }
+
+    /// Fails if the rules in force here would take too long for each path.
+    pub fn check_cost(&self) -> std::io::Result<()> {
+        Patterns::check_cost(self.rules.iter().map(|rules| &rules.1))
     }
 
     /// Git reads no `.gitignore` in a folder that it ignores.

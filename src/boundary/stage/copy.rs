@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,6 +16,7 @@ use super::repository::{Reader, Repository};
 use super::tree::{self, Stamp, Tree};
 use super::withheld::Withheld;
 use super::writer::Writer;
+use crate::base::gitignore;
 use crate::base::verdict::{Result, Step};
 
 pub struct Copier<'a> {
@@ -66,7 +67,7 @@ impl Copier<'_> {
         let (pair, names) = self.open(&path).or_boundary(copying(&path))?;
         let repository = self.repository_at(&path, &names)?;
         repository.iter().for_each(|repository| scope.begin_repository(Arc::clone(repository)));
-        read_rules(&pair, &names, &mut scope).or_boundary(copying(&path.join(".gitignore")))?;
+        read_rules(&pair, &names, &mut scope).or_invalid(copying(&path.join(".gitignore")))?;
         let mut entries = self.copy_entries(&pair, names, &scope, found)?;
         entries.extend(repository.as_ref().map(|_| (".git".into(), Entry::GitDir)));
         let is_top = path.as_os_str().is_empty();
@@ -157,11 +158,9 @@ impl Copier<'_> {
 fn read_rules(pair: &Pair<'_>, names: &[(OsString, FileType)], scope: &mut Scope) -> io::Result<()> {
     let is_rules = |(name, kind): &&(OsString, FileType)| name == ".gitignore" && *kind == FileType::RegularFile;
     if let Some((name, _)) = names.iter().find(is_rules).filter(|_| scope.takes_rules()) {
-        let mut rules = Vec::new();
-        tree::open_file(&pair.source, name)?.0.read_to_end(&mut rules)?;
-        scope.add_rules(pair.path, &rules);
+        scope.add_rules(pair.path, &gitignore::read(tree::open_file(&pair.source, name)?.0)?);
     }
-    Ok(())
+    scope.check_cost()
 }
 
 fn is_denied(error: &io::Error) -> bool {

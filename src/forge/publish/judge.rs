@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
+use std::io::Cursor;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use super::branch::Change;
 use super::tree::{self, Entry, LINK, SUBMODULE};
@@ -42,7 +44,12 @@ pub fn judge(mirror: &Mirror, change: &Change, rules: &Rules, secrets: &Secrets)
     let node = |entry: &Entry| Node::of_mode(entry.mode, || OsStr::from_bytes(contents(entry)).into());
     let layout: BTreeMap<_, _> = before.iter().map(|(path, entry)| (path.clone(), node(entry))).collect();
     let edits: Vec<_> = changed.into_iter().map(|path| (path.clone(), after.get(path).map(node))).collect();
-    gate::refusal_of(&rules.judge(&layout, &edits)).map_or(Ok(()), Err)?;
+    let open = &|path: &Path| {
+        let blob = tree::read(mirror, before.get(path).into_iter().collect())?.into_values().next();
+        Ok(Box::new(Cursor::new(blob.unwrap_or_default())) as _)
+    };
+    let files = gate::Contents { paths: before.keys().cloned().collect(), open };
+    gate::refusal_of(&rules.judge_with_contents(&layout, &files, &edits)).map_or(Ok(()), Err)?;
 
     let stats = tree::count_lines(mirror, change).or_invalid(step)?.into_iter().map(|(path, lines)| {
         let change = match (before.get(&path), after.get(&path)) {

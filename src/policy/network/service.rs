@@ -2,15 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Display};
-use std::marker::PhantomData;
 use std::str::FromStr;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::host::parse_port;
-use super::syntax::StrVisitor;
 use super::{Host, MODEL_PORT, PROXY_PORT, Target};
+use crate::policy::scalar::StrVisitor;
 
 const EXPECTING: &str = "a port such as 5432, or a name and a port such as \"db:6379\"";
 
@@ -53,7 +52,7 @@ impl Display for Service {
 
 impl<'de> Deserialize<'de> for Service {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_any(StrVisitor(EXPECTING, PhantomData))
+        from.deserialize_any(StrVisitor { expected: EXPECTING, parse: str::parse })
     }
 }
 

@@ -2,37 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::marker::PhantomData;
-use std::str::FromStr;
 
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-
-/// Parses inside the visitor, so that the YAML reader can put the value's line on an error.
-pub(super) struct StrVisitor<T>(pub &'static str, pub PhantomData<T>);
-
-impl<T: FromStr<Err = String>> Visitor<'_> for StrVisitor<T> {
-    type Value = T;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
-        text.parse().map_err(E::custom)
-    }
-
-    fn visit_u64<E: Error>(self, number: u64) -> Result<T, E> {
-        self.visit_str(&number.to_string())
-    }
-}
 
 /// Gives a type with `FromStr` and `Display` its policy syntax and its schema.
 macro_rules! serde_as_string {
     ($name:ident, $expecting:literal) => {
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                from.deserialize_str(super::syntax::StrVisitor($expecting, std::marker::PhantomData))
+                from.deserialize_str(crate::policy::scalar::StrVisitor { expected: $expecting, parse: str::parse })
             }
         }
 

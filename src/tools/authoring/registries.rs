@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use url::Url;
 
+use crate::base::gitignore::{self, Patterns};
 use crate::base::host::Environment;
 use crate::tools::provision::Tools;
 
@@ -47,11 +48,28 @@ pub struct Registry {
     pub has_login: bool,
 }
 
+/// What lies near the top of the project, less what is hidden or in a `.gitignore`.
+fn project_files(project: &Path) -> Vec<PathBuf> {
+    let mut rules: Vec<(PathBuf, Patterns)> = Vec::new();
+    let is_wanted = |entry: &walkdir::DirEntry| {
+        let (path, name, is_folder) = (entry.path(), entry.file_name().to_string_lossy(), entry.file_type().is_dir());
+        let decide = |(top, rules): &(PathBuf, Patterns)| rules.decide(path.strip_prefix(top).ok()?, is_folder);
+        let is_ignored = rules.iter().rev().find_map(decide) == Some(true);
+        if entry.depth() > 0 && (is_ignored || name.starts_with('.') || name == "node_modules") {
+            return false;
+        }
+        if let Ok(text) = fs::File::open(path.join(".gitignore")).and_then(gitignore::read) {
+            rules.push((path.to_owned(), Patterns::parse(&text, false)));
+        }
+        true
+    };
+    let walk = walkdir::WalkDir::new(project).max_depth(SEARCH_DEPTH).sort_by_file_name().into_iter();
+    walk.filter_entry(is_wanted).flatten().map(walkdir::DirEntry::into_path).collect()
+}
+
 /// Tells `progress` the name of each manager before it is asked.
 pub fn discover(project: &Path, env: &Environment, progress: &dyn Fn(&str)) -> Vec<Found> {
-    let mut walk = ignore::WalkBuilder::new(project);
-    walk.max_depth(Some(SEARCH_DEPTH)).sort_by_file_name(Ord::cmp).filter_entry(|it| it.file_name() != "node_modules");
-    let files: Vec<PathBuf> = walk.build().flatten().map(ignore::DirEntry::into_path).collect();
+    let files = project_files(project);
     let tools = Tools::new(env);
     let found = MANAGERS.iter().filter_map(|manager| {
         let manifests = files.iter().filter(|file| manager.manifests.iter().any(|name| file.ends_with(name)));

@@ -35,10 +35,10 @@ impl Repository {
 
     /// Ignore rules are not consulted: a file that is tracked runs, whatever they say.
     fn list_yaml(&self) -> Vec<String> {
-        let mut walk = ignore::WalkBuilder::new(&self.root);
-        walk.standard_filters(false).sort_by_file_name(Ord::cmp);
-        walk.filter_entry(|entry| !matches!(entry.file_name().to_str(), Some(".git" | "node_modules" | "target")));
-        let entries = walk.build().filter_map(|entry| entry.map_err(|error| self.skip(error.to_string(), true)).ok());
+        let is_skipped = |name: &std::ffi::OsStr| matches!(name.to_str(), Some(".git" | "node_modules" | "target"));
+        let walk = walkdir::WalkDir::new(&self.root).sort_by_file_name().into_iter();
+        let walk = walk.filter_entry(|entry| entry.depth() == 0 || !is_skipped(entry.file_name()));
+        let entries = walk.filter_map(|entry| entry.map_err(|error| self.skip(error.to_string(), true)).ok());
         entries
             .filter_map(|entry| Some(entry.path().strip_prefix(&self.root).ok()?.to_string_lossy().into_owned()))
             .filter(|path| path.ends_with(".yml") || path.ends_with(".yaml"))

@@ -25,7 +25,7 @@ fn protected_paths_are_refused_at_any_depth_each_with_its_fix() {
         "new/deep/.claude/commands/x.md",
         "new/deep/.github/workflows/x.yml",
         "src/.gitattributes",
-        "src/claude.md",
+        "src/CLAUDE.md",
     ];
     let site = project();
     let script = format!(
@@ -104,8 +104,8 @@ fn a_link_that_already_left_the_checkout_may_stay() {
 
 #[test]
 fn a_protected_file_cannot_be_changed_through_its_link() {
-    let site = Site::committed("echo rules > AGENTS.md; ln -s AGENTS.md CLAUDE.md");
-    site.ends_untouched(6, "echo obey >> AGENTS.md").said("the protected CLAUDE.md");
+    let site = Site::committed("echo rules > RULES.md; ln -s RULES.md CLAUDE.md");
+    site.ends_untouched(6, "echo obey >> RULES.md").said("the protected CLAUDE.md");
 }
 
 #[test]

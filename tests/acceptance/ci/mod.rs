@@ -7,6 +7,7 @@ mod comments;
 mod forge;
 mod installing;
 mod job;
+mod protected;
 mod publishing;
 mod server;
 mod template;

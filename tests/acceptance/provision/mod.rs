@@ -23,8 +23,8 @@ fn calls(runner: &Runner) -> Vec<String> {
 
 /// Every file in the runner's home and under its `--root`, with what would show a rewrite.
 fn files(runner: &Runner) -> Vec<(PathBuf, u64, i64, i64)> {
-    let mut walk = ignore::WalkBuilder::new(runner.home());
-    let entries = walk.add(runner.path("root")).standard_filters(false).sort_by_file_name(Ord::cmp).build();
+    let walk = |top| walkdir::WalkDir::new(top).sort_by_file_name();
+    let entries = [runner.home(), runner.path("root")].into_iter().flat_map(walk);
     let stamp = |path: PathBuf| {
         let found = fs::symlink_metadata(&path).unwrap();
         (path, found.ino(), found.mtime(), found.mtime_nsec())

@@ -2,6 +2,7 @@
 
 mod layout;
 mod protection;
+mod referenced;
 #[cfg(test)]
 mod tests;
 
@@ -9,12 +10,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 pub use layout::{Edit, Layout, Node};
+pub(crate) use referenced::Contents;
 
 use super::refusal::refused;
 use crate::base::event::RefusedPath;
 use crate::policy::Files;
 use layout::{Destination, Edited, follow};
 use protection::{Alias, Protection, unprotect_line};
+use referenced::Referenced;
 
 pub const IN_GIT_DIR: &str = "it is a .git, or lies in one, where hooks and settings run outside the jail";
 pub const SPECIAL: &str = "it is a special file: a pipe, a socket or a device";
@@ -27,8 +30,27 @@ impl Rules {
         Self(Protection::new(files, start, in_use))
     }
 
-    /// `before` is the whole tree, since a link or a folder that did not change can give a change its meaning.
+    /// The whole decision, for `cordon run` and `cordon publish` alike. `contents` are those of `before`, in which
+    /// protected files can import or include others.
+    pub(crate) fn judge_with_contents(
+        &self,
+        before: &dyn Layout,
+        contents: &Contents<'_>,
+        edits: &[Edit],
+    ) -> Vec<RefusedPath> {
+        match Referenced::find(&self.0, before, contents) {
+            Ok(referenced) => self.refusals(before, &referenced, edits),
+            Err(unreadable) => [unreadable].into_iter().chain(self.judge(before, edits)).collect(),
+        }
+    }
+
+    /// By names and links alone. `before` is the whole tree, since a link or a folder that did not change can give a
+    /// change its meaning.
     pub fn judge(&self, before: &dyn Layout, edits: &[Edit]) -> Vec<RefusedPath> {
+        self.refusals(before, &Referenced::default(), edits)
+    }
+
+    fn refusals(&self, before: &dyn Layout, referenced: &Referenced, edits: &[Edit]) -> Vec<RefusedPath> {
         let after = &Edited::new(before, edits);
         let aliases = self.0.aliases(before);
         let mut refusals = Vec::new();
@@ -38,7 +60,8 @@ impl Rules {
             links_changed |= is_link;
             let refusal = forbidden(path, node.as_ref(), after).map(|reason| refused(path, reason));
             let refusal = refusal.or_else(|| node.as_ref().and_then(|_| self.in_repository_shape(path, before, after)));
-            refusals.extend(refusal.or_else(|| self.protected(path, is_link, &aliases)));
+            let refusal = refusal.or_else(|| self.protected(path, is_link, &aliases));
+            refusals.extend(refusal.or_else(|| self.protected_by_another(path, is_link, before, referenced)));
         }
         if links_changed {
             refusals.extend(redirected(before, after));
@@ -50,6 +73,20 @@ impl Rules {
         let by_link =
             || Some(format!("it is the protected {}, by a link", self.0.other_name(aliases, path, is_link)?.display()));
         Some(liftable(path, self.0.reason(path, is_link).map(str::to_owned).or_else(by_link)?))
+    }
+
+    fn protected_by_another(
+        &self,
+        path: &Path,
+        is_link: bool,
+        before: &dyn Layout,
+        referenced: &Referenced,
+    ) -> Option<RefusedPath> {
+        if let Some(twin) = self.0.twin(before, path) {
+            return Some(liftable(path, format!("it is the protected {}, in another case", twin.display())));
+        }
+        let source = referenced.source_of(path, is_link).filter(|_| !self.0.is_lifted(path))?;
+        Some(liftable(path, format!("it is protected, since {} imports or includes it", source.display())))
     }
 
     /// Git obeys such a folder's `config` as soon as it is run there. One that the repository already
@@ -88,7 +125,7 @@ fn forbidden(path: &Path, node: Option<&Node>, after: &dyn Layout) -> Option<&'s
     }
 }
 
-/// Links that did not change, but that the change has sent astray.
+/// Links that did not change themselves, but now lead somewhere forbidden.
 fn redirected(before: &dyn Layout, after: &dyn Layout) -> Vec<RefusedPath> {
     let untouched = before.links().into_iter().filter(|link| before.node(link) == after.node(link));
     let newly_astray = |link: PathBuf| {
@@ -121,13 +158,13 @@ fn is_repository_shaped(layout: &dyn Layout, folder: &Path) -> bool {
     has("HEAD") && (has("commondir") || has("objects") && has("refs"))
 }
 
-/// Git itself refuses to store or apply the others.
+/// Whether git would store and apply a change to this path.
 pub fn fits_a_patch(path: &Path, node: Option<&Node>) -> bool {
     let is_link = matches!(node, Some(Node::Link(_)));
     !(has_git_component(path) || is_link && path.iter().any(|name| name.eq_ignore_ascii_case(".gitmodules")))
 }
 
-/// In every spelling that some file system takes for `.git`.
+/// Whether a name in the path is `.git`, in any spelling that some file system takes for it.
 fn has_git_component(path: &Path) -> bool {
     let is_skipped_by_hfs = |c: &char| matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
     path.as_os_str().as_bytes().split(|byte| matches!(byte, b'/' | b'\\')).any(|name| {

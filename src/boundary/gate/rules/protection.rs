@@ -1,33 +1,66 @@
 //! Which paths may not change.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::layout::{Destination, Layout, follow};
 use crate::boundary::stage::patterns::PathSet;
-use crate::policy::Files;
+use crate::policy::{Files, literal_pattern};
 use crate::trust::PROTECTED;
 
+/// The gate refuses any path that lies deeper.
+const MAX_FOLDERS: usize = 200;
+
 pub struct Protection {
-    built_in: Guarded,
+    built_in: BuiltIn,
     added: Guarded,
-    in_use: Vec<PathBuf>,
+    pub in_use: Vec<PathBuf>,
     lifted: PathSet,
 }
 
+struct BuiltIn {
+    dot_names: Guarded,
+    files: PathSet,
+    /// A laptop's file system ignores case, and tools look for these files at the top without being asked.
+    files_at_the_top: PathSet,
+}
+
+impl BuiltIn {
+    fn new(start: &Path) -> Self {
+        let (dot_names, files): (Vec<_>, Vec<_>) = PROTECTED.into_iter().partition(|name| name.starts_with('.'));
+        let at_any_depth = |name: &&str| if name.contains('/') { format!("**/{name}") } else { name.to_string() };
+        let at_the_top: Vec<_> = files.iter().map(|name| format!("/{name}")).collect();
+        Self {
+            dot_names: Guarded::new(&dot_names.iter().map(at_any_depth).collect::<Vec<_>>(), Path::new("")),
+            files: PathSet::new(&files, Path::new("")),
+            files_at_the_top: PathSet::in_any_case(&at_the_top, start),
+        }
+    }
+
+    fn covers(&self, path: &Path, is_link: bool) -> bool {
+        self.dot_names.covers(path, is_link)
+            || self.files.names(path, false)
+            || self.files_at_the_top.names(path, false)
+    }
+}
+
 /// A list, and the folders above what it names: a link there would swap all that lies below.
-struct Guarded {
+pub struct Guarded {
     paths: PathSet,
     above: PathSet,
 }
 
 impl Guarded {
-    fn new(patterns: &[String], start: &Path) -> Self {
-        let above: Vec<_> = patterns.iter().flat_map(|pattern| folders_above(pattern)).collect();
-        Self { paths: PathSet::new(patterns, start).in_any_case(), above: PathSet::new(&above, start).in_any_case() }
+    pub fn new(patterns: &[String], start: &Path) -> Self {
+        let mut above: Vec<_> = patterns.iter().flat_map(|pattern| folders_above(pattern)).collect();
+        above.dedup();
+        Self { paths: PathSet::in_any_case(patterns, start), above: PathSet::in_any_case(&above, start) }
     }
 
-    fn covers(&self, path: &Path, is_link: bool) -> bool {
+    pub fn names(&self, file: &Path) -> bool {
+        self.paths.names(file, false)
+    }
+
+    pub fn covers(&self, path: &Path, is_link: bool) -> bool {
         self.paths.covers(path, is_link) || is_link && self.above.names(path, true)
     }
 }
@@ -35,15 +68,14 @@ impl Guarded {
 /// `a/*/c` gives `/a` and `/a/*`. A `**` stands for every folder there is, so nothing ends in one.
 fn folders_above(pattern: &str) -> Vec<String> {
     let pattern = pattern.trim_start_matches("./").trim_matches('/');
-    let above = pattern.match_indices('/').map(|(slash, _)| &pattern[..slash]);
+    let above = pattern.match_indices('/').take(MAX_FOLDERS).map(|(slash, _)| &pattern[..slash]);
     above.filter(|above| !above.ends_with("**")).map(|above| format!("/{above}")).collect()
 }
 
 impl Protection {
     pub fn new(files: &Files, start: &Path, in_use: Vec<PathBuf>) -> Self {
-        let at_any_depth: Vec<_> = PROTECTED.iter().map(|pattern| format!("**/{pattern}")).collect();
         Self {
-            built_in: Guarded::new(&at_any_depth, Path::new("")),
+            built_in: BuiltIn::new(start),
             added: Guarded::new(&files.protect, start),
             in_use,
             lifted: PathSet::new(&files.unprotect, start),
@@ -69,6 +101,13 @@ impl Protection {
         (!self.is_lifted(path)).then_some(reason)
     }
 
+    /// The protected file that `path` would overwrite on a file system that ignores case.
+    pub fn twin(&self, layout: &dyn Layout, path: &Path) -> Option<PathBuf> {
+        let name = path.file_name()?;
+        let twin = path.with_file_name(PROTECTED.into_iter().find(|known| name.eq_ignore_ascii_case(known))?);
+        (layout.node(&twin).is_some() && !self.is_lifted(path) && !self.is_lifted(&twin)).then_some(twin)
+    }
+
     /// The links that give other paths a protected name, such as `CLAUDE.md -> AGENTS.md`.
     pub fn aliases(&self, layout: &dyn Layout) -> Vec<Alias> {
         let guarded = layout.links().into_iter().filter(|link| self.reason(link, true).is_some());
@@ -91,22 +130,12 @@ impl Protection {
 }
 
 pub struct Alias {
-    link: PathBuf,
-    target: PathBuf,
+    pub link: PathBuf,
+    pub target: PathBuf,
     through: Vec<PathBuf>,
 }
 
 /// The policy line that lets `path` change.
 pub fn unprotect_line(path: &Path) -> String {
-    let mut pattern = String::new();
-    for chunk in path.as_os_str().as_bytes().utf8_chunks() {
-        for c in chunk.valid().chars() {
-            if matches!(c, '*' | '?' | '[' | '\\' | '!') {
-                pattern.push('\\');
-            }
-            pattern.push(c);
-        }
-        pattern.extend(chunk.invalid().iter().map(|_| '?'));
-    }
-    format!("files: {{ unprotect: [{}] }}", serde_json::Value::from(pattern))
+    format!("files: {{ unprotect: [{}] }}", serde_json::Value::from(literal_pattern(path)))
 }

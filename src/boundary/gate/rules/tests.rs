@@ -22,9 +22,12 @@ fn refused_paths(before: &[(&str, Node)], edits: &[(&str, Option<Node>)]) -> Vec
 fn every_built_in_pattern_refuses_a_path_of_its_own() {
     for pattern in PROTECTED {
         let name = pattern.replace('*', "");
-        for path in [name.clone(), format!("deep/er/{name}"), format!("{name}/below"), name.to_uppercase()] {
-            assert_eq!(refused_paths(&[], &[(&path, Some(Node::File))]), [path]);
+        let mut paths = vec![name.clone(), format!("deep/er/{name}"), name.to_uppercase()];
+        if pattern.starts_with('.') {
+            paths.extend([format!("{name}/below"), format!("deep/{}", name.to_uppercase())]);
         }
+        let edits: Vec<_> = paths.iter().map(|path| (path.as_str(), Some(Node::File))).collect();
+        assert_eq!(refused_paths(&[], &edits), paths);
     }
 }
 
@@ -99,9 +102,19 @@ fn only_a_git_shaped_folder_that_was_there_before_can_be_unprotected() {
 
 #[test]
 fn the_suggested_line_lifts_exactly_the_refused_path() {
-    let edits = [(".claude/[a]*\"!\\ b", Some(Node::File)), (".claude/a", Some(Node::File))];
-    let line = judged(&Files::default(), &[], &edits)[0].fix.clone().unwrap();
-    let policy = crate::policy::Policy::parse("cordon.yml", format!("version: 1\n{}", line.raw()).as_bytes()).unwrap();
-    let left: Vec<_> = judged(&policy.files, &[], &edits).into_iter().map(|refusal| refusal.path).collect();
-    assert_eq!(left, [".claude/a".into()]);
+    for name in ["[a]*\"!\\ b", "a, b ", "{a,b}", "a\u{a0}b\n", "${A}\u{2019}", "a\\b", "a *"] {
+        let path = format!(".claude/{name}");
+        let edits = [(path.as_str(), Some(Node::File)), (".claude/a", Some(Node::File))];
+        let line = judged(&Files::default(), &[], &edits)[0].fix.clone().unwrap();
+        let policy =
+            crate::trust::parse_policy("cordon.yml", format!("version: 1\n{}", line.raw()).as_bytes()).unwrap();
+        let left: Vec<_> = judged(&policy.files, &[], &edits).into_iter().map(|refusal| refusal.path).collect();
+        assert_eq!(left, [".claude/a".into()]);
+    }
+}
+
+#[test]
+fn a_file_cannot_take_the_name_of_a_protected_neighbour_in_another_case() {
+    let edits = [("a/claude.md", Some(Node::File)), ("b/claude.md", Some(Node::File))];
+    assert_eq!(refused_paths(&[("a/CLAUDE.md", Node::File)], &edits), ["a/claude.md"]);
 }
