@@ -291,6 +291,8 @@ proptest! {
 #[test]
 fn a_policy_of_version_1_opens_whole() {
     let text = include_str!("../../tests/fixtures/policy-version-1.yml");
-    let written: serde_json::Value = yaml_serde::from_str(text).unwrap();
+    let mut written: serde_json::Value = yaml_serde::from_str(text).unwrap();
+    // A key that was added since gets its default.
+    written["limits"]["background_wait"] = "10m".into();
     assert_eq!(serde_json::to_value(Policy::parse("cordon.yml", text.as_bytes()).unwrap()).unwrap(), written);
 }
