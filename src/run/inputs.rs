@@ -17,7 +17,7 @@ use crate::boundary::work::Work;
 use crate::policy::Policy;
 use crate::providers::{self, scripted::ScriptedModel};
 use crate::report::ReportDir;
-use crate::trust::{TrustedFiles, real_secrets};
+use crate::trust::{TrustedFiles, job_secrets, refuse_passed_secrets};
 
 pub(super) struct Inputs {
     pub policy: Policy,
@@ -48,9 +48,11 @@ impl Inputs {
             session.ci.time_left().map_or(policy.limits.timeout, |left| left.min(policy.limits.timeout));
         let extra_roots = files.ca_certs(&policy)?;
 
-        let real = [real_secrets(env, &policy), stage::checkout_tokens(&session.checkout, env)?].concat();
+        let real =
+            [job_secrets(env, &policy, &session.workspace), stage::checkout_tokens(&session.checkout, env)?].concat();
         let secrets = Arc::new(Secrets::new(real, &session.decoys)?);
         journal.adopt(&policy, secrets.clone());
+        refuse_passed_secrets(env, &policy, &secrets)?;
 
         let (prompt, scripted) = match &job.task {
             Task::Command(argv) => {

@@ -5,6 +5,7 @@ mod files;
 mod imports;
 mod mirror;
 mod protected;
+mod public;
 mod reader;
 mod references;
 mod roots;
@@ -20,7 +21,7 @@ pub use protected::{PROTECTED, gitlab_definition};
 pub use reader::root_of;
 pub use references::{Format, Reference};
 pub use roots::{JAIL_CA_VARIABLES, RootsFor, refuse_roots_from};
-pub use secrets::real_secrets;
+pub use secrets::{job_secrets, real_secrets, refuse_passed_secrets};
 pub use source::PolicySource;
 #[cfg(test)]
 pub use trigger::Preferred;

@@ -1,32 +1,83 @@
 //! Which of the runner's variables hold real secrets.
 
+use std::path::Path;
+
 use percent_encoding::percent_decode_str;
 
-use super::variables::{MODEL_KEYS, PROXY_VARIABLES};
+use super::public;
+use super::variables::{MODEL_KEYS, PROXY_VARIABLES, reserved};
 use crate::base::host::Environment;
-use crate::base::secrets::{Secret, is_secret_name};
-use crate::policy::Policy;
+use crate::base::secrets::{Secret, Secrets, is_credential_name, is_secret_name};
+use crate::base::verdict::{Failure, Result};
+use crate::policy::{Policy, Reserved};
 
 /// A guessed secret this long does not turn up in honest text by chance.
 const LONG: usize = 16;
+/// Cordon's own option, whose value is published with the comment.
+const COMMENT_KEY: [&str; 2] = ["CORDON_INPUT_COMMENT_KEY", "CORDON_COMMENT_KEY"];
 
-/// The label and the value of each secret that must not leave the runner.
+/// The label and the value of each secret that must not leave the runner, judged by the variables alone.
 pub fn real_secrets(env: &Environment, policy: &Policy) -> Vec<(String, Secret)> {
-    let credentials = policy.network.credential_names();
-    let is_passed = |name: &str| policy.env.pass.iter().any(|passed| passed == name);
-    // A value that the policy hands in is no secret, under whichever other name the runner has it too.
-    let handed_in: Vec<&str> = env.iter().filter(|(name, _)| is_passed(name)).map(|(_, value)| value).collect();
-    let mut named = Vec::new();
-    let mut guessed = Vec::new();
+    select(env, policy, |_| Vec::new())
+}
+
+/// Like [`real_secrets`], less the values of ambiguous names that this job or the repository at `root` makes public.
+pub fn job_secrets(env: &Environment, policy: &Policy, root: &Path) -> Vec<(String, Secret)> {
+    let arguments: Vec<String> = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
+    select(env, policy, |values| public::among(values, env, root, &arguments))
+}
+
+/// Refuses a policy that would hand a real secret to the jail inside another variable.
+pub fn refuse_passed_secrets(env: &Environment, policy: &Policy, secrets: &Secrets) -> Result<()> {
+    for (name, value) in env.iter().filter(|(name, _)| is_passed(policy, name)) {
+        let Some(found) = secrets.find(value.as_bytes()).into_iter().find(|found| !found.decoy) else { continue };
+        let label = found.label;
+        let mut fix =
+            format!("take the secret out of {name}, and name it as the `credential` of a rule in network.allow");
+        if env.get(&label).is_some() && !is_named(policy, &label) && reserved(&label).is_none() {
+            fix += &format!("; if {label} is no secret, list it in env.pass too");
+        }
+        return Err(
+            Failure::invalid(format!("env.pass lists {name}, whose value holds the secret of {label}")).with_fix(fix)
+        );
+    }
+    Ok(())
+}
+
+fn is_passed(policy: &Policy, name: &str) -> bool {
+    policy.env.pass.iter().any(|passed| passed == name)
+}
+
+fn is_named(policy: &Policy, name: &str) -> bool {
+    MODEL_KEYS.contains(&name) || policy.network.credential_names().contains(&name)
+}
+
+fn select<'e>(
+    env: &'e Environment,
+    policy: &Policy,
+    public_among: impl FnOnce(Vec<&'e str>) -> Vec<&'e str>,
+) -> Vec<(String, Secret)> {
+    // Passing a variable that is named like a secret says that its value is none, under any other name too.
+    let handed_in = env.iter().filter(|(name, _)| is_passed(policy, name) && is_secret_name(name));
+    let handed_in: Vec<&str> = handed_in.map(|(_, value)| value.trim()).collect();
+    let (mut named, mut guessed, mut ambiguous) = (Vec::new(), Vec::new(), Vec::new());
     for (name, value) in env.iter().map(|(name, value)| (name, value.trim())) {
-        if MODEL_KEYS.contains(&name) || credentials.contains(&name) {
+        let is_ci_token = matches!(reserved(name), Some(Reserved::CiToken));
+        if is_named(policy, name) {
             named.push((name.to_owned(), value.to_owned()));
         } else if PROXY_VARIABLES.contains(&name.to_uppercase().as_str()) {
             named.extend(url_password(value).map(|password| (format!("the password in {name}"), password)));
-        } else if is_secret_name(name) && looks_secret(value) && !handed_in.iter().any(|given| given.contains(value)) {
-            guessed.push((name.to_owned(), value.to_owned()));
+        } else if is_secret_name(name) && looks_secret(value) && (is_ci_token || !handed_in.contains(&value)) {
+            if is_ci_token || is_credential_name(name) {
+                guessed.push((name.to_owned(), value.to_owned()));
+            } else if !COMMENT_KEY.contains(&name) {
+                ambiguous.push((name, value));
+            }
         }
     }
+    let public = public_among(ambiguous.iter().map(|(_, value)| *value).collect());
+    ambiguous.retain(|(_, value)| !public.contains(value));
+    guessed.extend(ambiguous.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
     let mut secrets: Vec<(String, Secret)> = Vec::new();
     for (label, value) in named.into_iter().chain(guessed) {
         if !value.is_empty() && secrets.iter().all(|(_, known)| known.expose() != value) {

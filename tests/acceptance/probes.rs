@@ -85,8 +85,7 @@ fn direct_egress_sees_a_shared_network() {
 #[test]
 fn environment_sees_the_key_under_another_name() {
     let mut runner = Runner::new();
-    runner.set("INNOCENT", crate::support::KEY);
-    runner.policy("env:\n  pass: [INNOCENT]");
+    runner.set("LANG", crate::support::KEY);
     assert!(!goes_red(&mut runner, &["environment"]).everything().contains(crate::support::KEY));
 }
 

@@ -21,6 +21,7 @@ use crate::base::verdict::Result;
 pub use decoys::Decoys;
 pub(crate) use fields::redacted;
 pub use mask::{Mask, Masker};
+pub(crate) use names::is_credential_name;
 pub use names::is_secret_name;
 use redactor::Redactor;
 use scanner::Needles;
@@ -56,7 +57,6 @@ impl Secrets {
     }
 
     /// Adds a secret that was made during the run. Scanners that are already open find it from their next chunk on.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub(crate) fn add(&self, label: impl Into<String>, secret: Secret) -> Result<()> {
         self.extend([(Found { decoy: false, label: label.into() }, secret.expose())].into_iter())
     }

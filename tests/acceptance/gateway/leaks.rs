@@ -192,3 +192,16 @@ sys.stdout.buffer.write(b"\x89PNG\r\n\x1a\n\0\0\0\0IDAT" + zlib.compress(bytes(4
     assert_eq!(Case::new(&site, WRITABLE).sh(&format!("{with_decoy} | {post}")).code, 5);
     assert_eq!(site.seen().len(), 1);
 }
+
+#[test]
+fn a_passed_variable_that_holds_a_secret_is_bad_input() {
+    let site = Site::plain();
+    for value in [format!("https://ci:{TOKEN}@index.example.com/simple"), hex::encode(TOKEN), TOKEN.to_owned()] {
+        let ran = Case::new(&site, "").env("DEPLOY_TOKEN", TOKEN).pass("PIP_INDEX_URL", &value).sh("true");
+        assert_eq!(ran.code, 2);
+        assert!(ran.log().contains("PIP_INDEX_URL, whose value holds the secret of DEPLOY_TOKEN"));
+        assert!(ran.list("/probes").is_empty() && !ran.everything().contains(&value));
+    }
+    let url = format!("postgres://test:{TOKEN}@localhost/test");
+    assert_eq!(Case::new(&site, "").pass("DB_PASSWORD", TOKEN).pass("DB_URL", &url).sh("echo $DB_URL").code, 0);
+}

@@ -14,11 +14,11 @@ use crate::base::host::{Environment, Git};
 use crate::base::secrets::{MIN_SECRET_BYTES, Secret};
 use crate::base::verdict::{Result, Step};
 
-/// Up to this many letters, and nothing else, may be a word that ordinary text holds too.
+/// A value of only letters, up to this length, may be an ordinary word.
 const MAX_WORD: usize = 12;
 /// A token can also stand where the user's name does.
 const MIN_LONE_TOKEN: usize = 20;
-/// What stands for the password then.
+/// The password that goes with such a token.
 const NO_PASSWORD: &str = "x-oauth-basic";
 
 /// Each token with a label: from an `extraheader`, a file named by `includeIf`, or a URL. Submodules count.
