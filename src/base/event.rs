@@ -80,6 +80,10 @@ pub enum Event {
     /// No process of the jail is left.
     JailEnded,
     Changes(Changes),
+    /// `changes.patch` is missing, or lacks some of the changes.
+    PatchIncomplete {
+        reason: Untrusted,
+    },
     /// Configuration in the repository that has no effect on the agent.
     ConfigIgnored {
         file: Untrusted,

@@ -1,21 +1,31 @@
 //! The report directory. It may lie in the checkout, so no link there is ever followed.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, openat};
 use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
+use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
 
 use super::{Report, junit, markdown};
 use crate::base::verdict::{Failure, Result, Step};
 
+/// The room that each file gets in advance, since the jail may fill the disk.
+const RESERVE: u64 = 1 << 20;
+/// What a report may grow by between [`ReportDir::reserve_for`] and its last version.
+const HEADROOM: u64 = 2 << 10;
+
 pub struct ReportDir {
     path: PathBuf,
     folder: OwnedFd,
+    /// Empty files that hold disk space, by the name that each gets once it is written.
+    drafts: Mutex<HashMap<&'static str, File>>,
 }
 
 impl ReportDir {
@@ -34,11 +44,14 @@ impl ReportDir {
             let failure = Failure::invalid(format!("could not {step}: it holds the checkout"));
             return Err(failure.with_fix("give --out a folder of its own"));
         }
-        let directory = Self { folder: open_without_links(&path).or_invalid(&step)?, path };
+        let directory = Self { folder: open_without_links(&path).or_invalid(&step)?, path, drafts: Mutex::default() };
         for name in [Self::REPORT, Self::EVENTS, Self::SUMMARY, Self::JUNIT, Self::PATCH, Self::SETTINGS] {
             directory.remove(name).or_invalid(&step)?;
         }
         directory.new_file(Self::PATCH).or_invalid(&step)?;
+        for name in [Self::REPORT, Self::SUMMARY, Self::JUNIT, Self::PATCH] {
+            directory.reserve(name, share_of_disk(&directory.folder)).or_invalid(&step)?;
+        }
         Ok(directory)
     }
 
@@ -52,23 +65,78 @@ impl ReportDir {
         Ok(openat(&self.folder, name, flags, Mode::from_bits_truncate(0o644))?.into())
     }
 
-    /// Writes the whole file or none of it: half a patch could apply cleanly.
-    pub fn write(&self, name: &str, contents: &[u8]) -> Result<()> {
-        let draft = format!(".{name}.part");
-        let written = self.new_file(&draft).and_then(|mut file| file.write_all(contents));
-        let renamed =
-            written.and_then(|()| Ok(nix::fcntl::renameat(&self.folder, draft.as_str(), &self.folder, name)?));
-        renamed
-            .or_else(|error| self.remove(&draft).and(self.remove(name)).and(Err(error)))
-            .or_boundary(format!("write {}", self.path.join(name).display()))
+    /// Holds room for what is yet to be appended to `file`, and returns how much. It is 0 on a full disk.
+    pub fn reserve_ahead(file: &File, length: u64) -> u64 {
+        let room = share_of_disk(file);
+        allocate(file, length, room).map_or(0, |()| room)
     }
 
-    /// `report.json` goes last, so that a green one means that the rest is there.
+    /// Writes the whole file or none of it: half a patch could apply cleanly.
+    pub fn write(&self, name: &str, contents: &[u8]) -> Result<()> {
+        let reserved = self.drafts().remove(name);
+        let attempt = |reserved: Option<File>| {
+            let draft = draft_name(name);
+            let written = reserved.map_or_else(|| self.new_file(&draft), Ok).and_then(|mut file| {
+                file.write_all(contents)?;
+                // This gives back the rest of the reserve.
+                file.set_len(contents.len() as u64)?;
+                Ok(nix::fcntl::renameat(&self.folder, draft.as_str(), &self.folder, name)?)
+            });
+            written.or_else(|error| self.remove(&draft).and(self.remove(name)).and(Err(error)))
+        };
+        // A failure removes the file's last version, which may make room for a second attempt.
+        attempt(reserved).or_else(|_| attempt(None)).or_boundary(format!("write {}", self.path.join(name).display()))
+    }
+
+    /// Writes all three files or leaves none, so that they never disagree. `report.json` goes last, so that a
+    /// green one means that the rest is there.
     pub fn write_report(&self, report: &Report) -> Result<()> {
-        self.write(Self::SUMMARY, markdown::render(report, markdown::SUMMARY_LIMIT).as_bytes())?;
-        self.write(Self::JUNIT, junit::render(report).as_bytes())?;
-        let json = serde_json::to_string_pretty(report).or_boundary("encode the report")? + "\n";
-        self.write(Self::REPORT, json.as_bytes())
+        let written = render(report)?.iter().try_for_each(|(name, text)| self.write(name, text.as_bytes()));
+        if written.is_err() {
+            for name in [Self::REPORT, Self::SUMMARY, Self::JUNIT] {
+                // The error to report is that of the write.
+                let _ = self.remove(name);
+            }
+        }
+        written
+    }
+
+    /// Holds the room that a later version of this report needs, and the event that lists its changes.
+    pub fn reserve_for(&self, report: &Report) -> Result<()> {
+        let (files, changes) = (render(report)?, serde_json::to_vec(&report.changes).or_boundary("encode the report")?);
+        let reserve = || {
+            files.iter().try_for_each(|(name, text)| self.reserve(name, text.len() as u64 + HEADROOM))?;
+            let flags = OFlag::O_WRONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+            let events = File::from(openat(&self.folder, Self::EVENTS, flags, Mode::empty())?);
+            allocate(&events, events.metadata()?.len(), changes.len() as u64 + HEADROOM)
+        };
+        reserve().or_boundary(format!("reserve room for the report in {}", self.path.display()))
+    }
+
+    /// Removes the patch, and gives back the room that was held for it.
+    pub fn discard_patch(&self) -> io::Result<()> {
+        self.release(Self::PATCH).and(self.remove(Self::PATCH))
+    }
+
+    /// Gives back all the room that is still held.
+    pub fn release_all(&self) -> io::Result<()> {
+        [Self::REPORT, Self::SUMMARY, Self::JUNIT, Self::PATCH].into_iter().try_for_each(|name| self.release(name))
+    }
+
+    fn release(&self, name: &str) -> io::Result<()> {
+        self.drafts().remove(name).map_or(Ok(()), |_| self.remove(&draft_name(name)))
+    }
+
+    fn reserve(&self, name: &'static str, bytes: u64) -> io::Result<()> {
+        let held = self.drafts().remove(name);
+        let file = held.map_or_else(|| self.new_file(&draft_name(name)), Ok)?;
+        let allocated = allocate(&file, 0, bytes);
+        self.drafts().insert(name, file);
+        allocated
+    }
+
+    fn drafts(&self) -> MutexGuard<'_, HashMap<&'static str, File>> {
+        self.drafts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
@@ -76,6 +144,38 @@ impl ReportDir {
             Ok(()) | Err(Errno::ENOENT) => Ok(()),
             Err(errno) => Err(errno.into()),
         }
+    }
+}
+
+impl Drop for ReportDir {
+    fn drop(&mut self) {
+        // A drop cannot report an error, and a draft that stays is empty.
+        let _ = self.release_all();
+    }
+}
+
+fn render(report: &Report) -> Result<[(&'static str, String); 3]> {
+    Ok([
+        (ReportDir::SUMMARY, markdown::render(report, markdown::SUMMARY_LIMIT)),
+        (ReportDir::JUNIT, junit::render(report)),
+        (ReportDir::REPORT, serde_json::to_string_pretty(report).or_boundary("encode the report")? + "\n"),
+    ])
+}
+
+fn draft_name(name: &str) -> String {
+    format!(".{name}.part")
+}
+
+/// [`RESERVE`], or less on a small disk, in whole blocks.
+fn share_of_disk(on: impl AsFd) -> u64 {
+    fstatvfs(on).map_or(0, |disk| RESERVE.min((disk.f_bavail / 32).saturating_mul(disk.f_frsize)))
+}
+
+/// Takes the disk's blocks and leaves the file's length alone. Not every file system can.
+fn allocate(file: &File, offset: u64, bytes: u64) -> io::Result<()> {
+    match fallocate(file, FallocateFlags::KEEP_SIZE, offset, bytes) {
+        Err(full @ (rustix::io::Errno::NOSPC | rustix::io::Errno::DQUOT)) => Err(full.into()),
+        _ => Ok(()),
     }
 }
 

@@ -31,6 +31,7 @@ impl Report {
             denial_count: 0,
             sightings: Vec::new(),
             changes: Changes::default(),
+            patch_incomplete: None,
             ignored_config: Vec::new(),
             warnings: Vec::new(),
         }
@@ -63,6 +64,7 @@ impl Report {
             }
             Event::AgentExited { code } => self.agent.exit_code = Some(*code),
             Event::Changes(changes) => self.changes = changes.clone(),
+            Event::PatchIncomplete { reason } => self.patch_incomplete = Some(reason.clone()),
             Event::ConfigIgnored { file, what } => {
                 self.ignored_config.push(IgnoredConfig { file: file.clone(), what: what.clone() });
             }

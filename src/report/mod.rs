@@ -53,6 +53,9 @@ pub struct Report {
     #[serde(default)]
     pub sightings: Vec<Sighting>,
     pub changes: Changes,
+    /// Why `changes.patch` is missing, or lacks some of the changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch_incomplete: Option<Untrusted>,
     #[serde(default)]
     pub ignored_config: Vec<IgnoredConfig>,
     #[serde(default)]

@@ -134,8 +134,15 @@ fn changes(report: &Report) -> Vec<Block> {
     }
     let (added, removed) =
         changes.diffstat.iter().fold((0, 0), |sum, file| (sum.0 + file.insertions, sum.1 + file.deletions));
-    let state = if changes.applied { "applied" } else { "not applied, kept in changes.patch" };
+    let gap = report.patch_incomplete.as_ref();
+    blocks.splice(0..0, gap.map(|why| line(format!("Do not rely on changes.patch; {}.", why.clipped(1000).raw()))));
+    let state = match (changes.applied, gap) {
+        (true, _) => "applied",
+        (false, Some(_)) => "not applied",
+        (false, None) => "not applied, kept in changes.patch",
+    };
     match changes.files.len() {
+        0 if gap.is_some() => section("Changes (unknown, not applied)", blocks),
         0 => section("Changes (none)", blocks),
         1 => section(format!("Changes (1 file, +{added} -{removed}, {state})"), blocks),
         count => section(format!("Changes ({count} files, +{added} -{removed}, {state})"), blocks),

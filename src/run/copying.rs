@@ -1,21 +1,28 @@
 //! The checkout being copied, on a thread of its own.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::JoinHandle;
 
 use super::inputs::Inputs;
+use super::journal::Journal;
 use super::session::Session;
 use crate::base::console;
 use crate::base::event::Sink;
 use crate::base::host::Owner;
-use crate::base::verdict::{Result, Step};
+use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::jail::can_overlay;
 use crate::boundary::stage::{self, Stage};
 
 const SLOW_STEP: Duration = Duration::from_secs(2);
+/// How long the copy gets to notice a stop. One that hangs in a system call is left behind.
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Copying(JoinHandle<Result<Stage>>);
+pub(super) struct Copying {
+    thread: JoinHandle<Result<Stage>>,
+    journal: Arc<Journal>,
+}
 
 impl Copying {
     pub fn start(session: &Session, inputs: &Inputs, owner: Option<Owner>) -> Result<Self> {
@@ -23,7 +30,7 @@ impl Copying {
         std::fs::create_dir(&into).or_boundary("make the stage's folder")?;
         let (checkout, env, journal) = (session.checkout.clone(), session.env.clone(), session.journal.clone());
         let (files, report_dir) = (inputs.policy.files.clone(), session.directory.path().to_owned());
-        Ok(Self(tokio::task::spawn_blocking(move || {
+        let thread = tokio::task::spawn_blocking(move || {
             Stage::create(stage::StageOptions {
                 checkout: &checkout,
                 into: &into,
@@ -34,18 +41,27 @@ impl Copying {
                 stopped: &|| journal.is_stopped(),
                 can_overlay: &can_overlay,
             })
-        })))
+        });
+        Ok(Self { thread, journal: session.journal.clone() })
     }
 
     /// Must be awaited even after a stop, which ends the copy early, so that the scratch can be removed.
-    pub async fn finish(mut self) -> Result<Stage> {
-        let copied = match tokio::time::timeout(SLOW_STEP, &mut self.0).await {
-            Ok(copied) => copied,
-            Err(_) => {
-                console::note(" cordon | copying the checkout");
-                self.0.await
+    pub async fn finish(self) -> Result<Stage> {
+        let Self { mut thread, journal } = self;
+        let copying = async {
+            if let Ok(copied) = tokio::time::timeout(SLOW_STEP, &mut thread).await {
+                return copied;
             }
+            console::note(" cordon | copying the checkout");
+            thread.await
         };
-        copied.or_boundary("copy the checkout")?
+        let overdue = async {
+            journal.stopped().await;
+            tokio::time::sleep(STOP_TIMEOUT).await;
+        };
+        tokio::select! {
+            copied = copying => copied.or_boundary("copy the checkout")?,
+            () = overdue => Err(Failure::boundary("the run was stopped while the checkout was being copied")),
+        }
     }
 }

@@ -1,62 +1,153 @@
 //! After the jail is dead: the gate, then the report.
 
+use std::io;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
 use super::announce::announce;
 use super::inputs::Inputs;
-use super::rehearsal;
+use super::journal::Journal;
 use super::session::Session;
+use super::{deadline, patch_file, rehearsal};
 use crate::base::console;
-use crate::base::event::{Changes, Event};
-use crate::base::verdict::{Failure, Result};
-use crate::boundary::gate;
+use crate::base::event::{Changes, Event, Sink};
+use crate::base::verdict::{Failure, Result, Step, Verdict};
+use crate::boundary::gate::{self, ApplyStep, Budget, Review};
 use crate::boundary::stage::Stage;
-use crate::report::{Mode, ReportDir};
+use crate::report::{Mode, Report};
+
+const POLL: Duration = Duration::from_millis(50);
 
 /// Writes the patch whatever the verdict, and applies it only if nothing speaks against that.
-pub(super) fn gate(session: &Session, inputs: &Inputs, stage: &Stage) -> Result<()> {
-    let (journal, directory) = (&session.journal, &session.directory);
-    let scratch = session.scratch()?;
-    let review_in = |folder| gate::review(stage, &inputs.policy.files, &inputs.trusted_files, &inputs.secrets, folder);
-    // The jail may have filled the disk, and its work must not be lost for that.
-    let review = review_in(scratch.path()).or_else(|first| review_in(scratch.for_small_files()).map_err(|_| first))?;
+pub(super) fn gate(session: &Session, inputs: &Inputs, stage: Stage) -> Result<()> {
+    let (journal, stage) = (&session.journal, Arc::new(stage));
+    let review = review(session, inputs, &stage).map_err(|failure| {
+        patch_file::report_missing(session, &failure.reason);
+        first_cause(journal, failure)
+    })?;
     let changes = review.changes();
     tracing::debug!(files = changes.files.len(), "reviewed the changes");
+    // The patch goes first, since writing it may free the room that these events need.
+    let written = patch_file::write(session, &stage, &review);
     journal.emit(Event::Changes(changes.clone()));
     review.sightings().into_iter().for_each(|sighting| journal.emit(Event::Sighting(sighting)));
-    directory.write(ReportDir::PATCH, review.patch())?;
-    review.refusal().map_or(Ok(()), Err)?;
+    written.map_err(|failure| first_cause(journal, failure))?;
+    review.refusal().map_or(Ok(()), Err).map_err(|refusal| first_cause(journal, refusal))?;
     if journal.outcome().is_err() || session.job.mode() != Mode::Run {
         return Ok(());
     }
-    if !changes.files.is_empty() {
-        // Shows that a report can be written before the checkout changes, and is what SIGKILL would leave.
-        directory.write_report(
-            &journal.report(Err(Failure::boundary("the run ended while its changes were being applied"))),
-        )?;
-    }
-    journal.close()?;
-    review.apply(stage)?;
+    apply(session, &stage, &review)?;
     journal.emit(Event::Changes(Changes { applied: true, ..changes }));
     Ok(())
+}
+
+/// Reviews on a thread of its own, which is left behind if it outlasts an interruption.
+fn review(session: &Session, inputs: &Inputs, stage: &Arc<Stage>) -> Result<Review> {
+    let (scratch, elapsed) = (session.scratch()?, deadline::for_review(&session.journal));
+    let (first, second) = (scratch.path().to_owned(), scratch.for_small_files().to_owned());
+    let (files, protected) = (inputs.policy.files.clone(), inputs.trusted_files.clone());
+    let (stage, secrets, clock) = (stage.clone(), inputs.secrets.clone(), elapsed.clone());
+    let (done, waiting) = mpsc::channel();
+    let work = move || {
+        let review = gate::review_within(Budget(&clock), &stage, &files, &protected, &secrets, &[&first, &second]);
+        // Nobody receives a review that was left behind.
+        drop(done.send(review));
+    };
+    std::thread::Builder::new().spawn(work).or_boundary("start the review")?;
+    let mut is_verdict_written = false;
+    loop {
+        match waiting.recv_timeout(POLL) {
+            Err(RecvTimeoutError::Timeout) if elapsed() > deadline::REVIEW => {
+                return Err(Failure::boundary("the run was stopped, and reviewing the changes took too long"));
+            }
+            Err(RecvTimeoutError::Timeout) if !is_verdict_written && !elapsed().is_zero() => {
+                is_verdict_written = write_verdict_first(session);
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            review => return review.or_boundary("review the changes")?,
+        }
+    }
+}
+
+/// Leaves a report in case SIGKILL follows. Returns false if the run has no verdict yet.
+fn write_verdict_first(session: &Session) -> bool {
+    let Err(failure) = session.journal.outcome() else { return false };
+    let mut report = session.journal.report(Err(failure));
+    report.record(&patch_file::missing("Cordon ended before it had reviewed the changes"));
+    if let Err(failure) = write_draft(session, &report) {
+        tracing::debug!(%failure, "could not write the report early");
+    }
+    true
+}
+
+/// Writes a report that a later one will replace, and holds the room for that one.
+fn write_draft(session: &Session, report: &Report) -> Result<()> {
+    session.directory.write_report(report)?;
+    session.directory.reserve_for(report)
+}
+
+/// A stop counts until the checkout is about to change. From then on the verdict is that of the apply.
+fn apply(session: &Session, stage: &Stage, review: &Review) -> Result<()> {
+    let journal = &session.journal;
+    if review.changes().files.is_empty() {
+        return journal.close();
+    }
+    // This is what SIGKILL would leave. If it cannot be written, the checkout must not change.
+    write_draft(
+        session,
+        &journal.report(Err(Failure::boundary("the run ended while its changes were being applied"))),
+    )?;
+    let applied = review.apply_observed(stage, &mut |step, _| match step {
+        ApplyStep::Begin | ApplyStep::Prepare if journal.is_stopped() => Err(io::Error::other("the run was stopped")),
+        ApplyStep::OpenJournal => journal.close().map_err(io::Error::other),
+        _ => Ok(()),
+    });
+    // A checkout that is half changed must be reported, whatever else went wrong.
+    applied.map_err(|failure| match failure.verdict {
+        Verdict::ChangesRefused => first_cause(journal, failure),
+        _ => failure,
+    })
+}
+
+/// A run that has failed already keeps its verdict, so that `events.jsonl` names no other.
+fn first_cause(journal: &Journal, failure: Failure) -> Failure {
+    journal.outcome().err().unwrap_or(failure)
 }
 
 /// Writes the report, tells the terminal and the CI, and returns the exit code.
 pub(super) async fn conclude(session: Session) -> u8 {
     let Session { job, ci, directory, journal, scratch, .. } = session;
-    let mut report = journal.report(journal.outcome());
-    if job.mode() == Mode::Scripted {
-        report = journal.report(rehearsal::judge(&report, journal.outcome()));
+    let outcome = journal.close();
+    let mut report = final_report(&journal, job.mode());
+    if let (true, Err(failure)) = (report.changes.applied, outcome) {
+        console::warn(format!("the changes were applied, but then: {failure}"));
     }
-    // First the report, which a cancelled job has only seconds for; and again if the scratch had filled its disk.
+    // The report comes first, since a cancelled job has only seconds. Removing the scratch may make room for it.
     let written = directory.write_report(&report);
-    let removed = scratch.map(|scratch| scratch.remove());
+    let removed = scratch.map(|scratch| scratch.remove_until(&deadline::for_removal(&journal)));
+    let released = directory.release_all();
     if let Err(failure) = written.or_else(|_| directory.write_report(&report)) {
-        journal.fail(failure);
-        report = journal.report(journal.outcome());
+        console::warn(format!("{failure}, so there is no report"));
+        if !report.changes.applied {
+            journal.fail(failure);
+            report = final_report(&journal, job.mode());
+        }
     }
-    tracing::debug!("wrote the report and removed the scratch folder");
+    tracing::debug!(?released, "wrote the report and removed the scratch folder");
     if let Ok(Err(failure)) = removed {
         console::warn(format!("{failure}; the next run will try again"));
     }
     announce(&job, &ci, &directory, &journal, &report).await;
     report.exit_code
+}
+
+fn final_report(journal: &Journal, mode: Mode) -> Report {
+    let report = journal.report(journal.outcome());
+    match mode {
+        Mode::Scripted => journal.report(rehearsal::judge(&report, journal.outcome())),
+        // Any other exit code would say that the checkout is as it was.
+        _ if report.changes.applied && journal.outcome().is_err() => journal.report(Ok(())),
+        _ => report,
+    }
 }

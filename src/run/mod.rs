@@ -3,10 +3,12 @@
 mod announce;
 mod boundary;
 mod copying;
+mod deadline;
 mod ending;
 mod inputs;
 mod job;
 mod journal;
+mod patch_file;
 mod rehearsal;
 mod session;
 mod signals;
@@ -68,5 +70,5 @@ async fn pipeline(session: &Session) -> Result<()> {
     work::supervise(session, &inputs, &boundary, jail, proof).await?;
     debug!("the jail is dead");
     journal.emit(Event::JailEnded);
-    ending::gate(session, &inputs, &stage)
+    ending::gate(session, &inputs, stage)
 }

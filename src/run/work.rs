@@ -4,6 +4,7 @@ use std::os::fd::OwnedFd;
 
 use super::boundary::Boundary;
 use super::inputs::Inputs;
+use super::patch_file;
 use super::session::Session;
 use crate::base::console;
 use crate::base::event::Event;
@@ -55,7 +56,8 @@ pub(super) async fn supervise(
     if let Some(Err(failure)) = &ending {
         journal.fail(failure.clone());
     }
-    jail.end().await?;
+    // The gate must not read a stage that a surviving process could still write.
+    jail.end().await.inspect_err(|_| patch_file::report_missing(session, "the jail could not be ended"))?;
     // A listener that died in the jail's last moment may have lost a request that had to be judged.
     tokio::select! {
         biased;

@@ -86,9 +86,10 @@ impl Mirror {
 
 static IS_CANCELLED: AtomicBool = AtomicBool::new(false);
 
-/// Ends any fetch of this process, which a stalled server could keep up for minutes after a signal.
+/// Ends any fetch or other slow git call of this process, which could go on for minutes after a signal.
 pub fn cancel_fetches() {
     IS_CANCELLED.store(true, Ordering::Relaxed);
+    Git::cancel();
 }
 
 /// Names the repository, so that git does not search for one.

@@ -6,6 +6,12 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 
 use super::{Environment, find_program};
 use crate::base::verdict::{Failure, Result};
@@ -22,6 +28,10 @@ const SETTINGS: [&str; 5] = [
     // In a container the checkout often belongs to another user. Nothing that it names is run.
     "safe.directory=*",
 ];
+
+const POLL: Duration = Duration::from_millis(20);
+
+static IS_CANCELLED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone)]
 pub struct Git {
@@ -69,7 +79,31 @@ impl Git {
 
     /// What the command printed. If it fails, the error holds git's own message, which is foreign text.
     pub fn output(command: &mut Command) -> io::Result<Vec<u8>> {
-        Self::printed(command.output()?)
+        Self::output_until(command, &|| IS_CANCELLED.load(Ordering::Relaxed))
+    }
+
+    /// Makes every call of [`Self::output`] give up, from now on, instead of waiting for a slow git.
+    pub(crate) fn cancel() {
+        IS_CANCELLED.store(true, Ordering::Relaxed);
+    }
+
+    /// Kills git, and fails with `TimedOut`, once `stopped` is true.
+    pub(crate) fn output_until(command: &mut Command, stopped: &dyn Fn() -> bool) -> io::Result<Vec<u8>> {
+        let git = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let (group, (done, waiting)) = (Pid::from_raw(git.id().cast_signed()), mpsc::channel());
+        std::thread::Builder::new().spawn(move || done.send(git.wait_with_output()))?;
+        loop {
+            match waiting.recv_timeout(POLL) {
+                Ok(output) => return Self::printed(output?),
+                Err(RecvTimeoutError::Timeout) if stopped() => {
+                    // This fails only if git has just ended by itself.
+                    let _ = killpg(group, Signal::SIGKILL);
+                    return Err(io::Error::new(io::ErrorKind::TimedOut, "git took too long"));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(lost) => return Err(io::Error::other(lost)),
+            }
+        }
     }
 
     pub fn printed(output: Output) -> io::Result<Vec<u8>> {

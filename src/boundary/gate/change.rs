@@ -6,6 +6,7 @@ use super::rules::Node;
 use crate::base::event::ChangeKind;
 use crate::boundary::stage::tree::Stamp;
 
+#[derive(Clone)]
 pub struct Change {
     pub path: PathBuf,
     /// A file's stamp is that of the checkout's file when the stage was made.
@@ -16,6 +17,7 @@ pub struct Change {
     pub kept: bool,
 }
 
+#[derive(Clone)]
 pub enum Version {
     File(Stamp),
     Link(PathBuf),

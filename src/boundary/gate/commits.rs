@@ -22,7 +22,7 @@ pub fn subjects(copy: &Tree) -> Vec<String> {
     read.map(|_| in_reflog(&String::from_utf8_lossy(&reflog))).unwrap_or_default()
 }
 
-/// A line is `OLD NEW WHO WHEN\tACTION: SUBJECT`. One without its end may stop in the middle of a secret.
+/// A line is `OLD NEW WHO WHEN\tACTION: SUBJECT`. A line that was cut short is skipped: it may hold half a secret.
 fn in_reflog(reflog: &str) -> Vec<String> {
     let mut commits: Vec<Commit<'_>> = Vec::new();
     for line in reflog.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')) {

@@ -3,18 +3,21 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType};
 
+use super::budget::Budget;
 use super::change::{Change, Version};
 use super::refusal::refused;
 use super::rules::{IN_GIT_DIR, SPECIAL};
+use super::size::MAX_PATCH_BYTES;
 use crate::base::event::RefusedPath;
 use crate::base::verdict::{Result, Step};
 use crate::boundary::stage::baseline::{Entry, Scope};
+use crate::boundary::stage::originals::Original;
 use crate::boundary::stage::patterns::PathSet;
 use crate::boundary::stage::tree::{self, Stamp, Tree};
 use crate::boundary::stage::{AGENT_LEFTOVERS, Stage, parallel};
@@ -29,35 +32,72 @@ pub struct Difference {
     pub changes: Vec<Change>,
     /// Folders of the checkout that the stage no longer has.
     pub vanished: Vec<PathBuf>,
-    /// What cannot even be put in a patch.
+    /// Paths that a patch cannot hold.
     pub refused: Vec<RefusedPath>,
     pub ignored_dropped: u64,
 }
 
 /// The two trees that the gate reads.
-pub struct Sides {
+pub struct Sides<'a> {
+    pub stage: &'a Stage,
+    pub budget: Budget<'a>,
     pub checkout: Tree,
     pub copy: Tree,
 }
 
-impl Sides {
-    pub fn open(stage: &Stage) -> Result<Self> {
+impl<'a> Sides<'a> {
+    pub fn open(stage: &'a Stage, budget: Budget<'a>) -> Result<Self> {
         let top = stage.copy().as_os_str();
         let unlocked = Stamp::at(CWD, top).and_then(|stamp| tree::unlock(CWD, top, &stamp, 0o500));
         Ok(Self {
+            stage,
+            budget,
             checkout: Tree::open(stage.root()).or_boundary("open the checkout")?,
             copy: unlocked.and_then(|()| Tree::open(stage.copy())).or_boundary("open the stage")?,
         })
     }
 
-    /// The checkout's file, if it is still the one that was copied.
-    pub fn original(&self, path: &Path, stamp: &Stamp) -> Option<File> {
-        self.checkout.file(path).ok().filter(|(_, now)| now == stamp).map(|(file, _)| file)
+    /// The file as the run found it: from the checkout while it is untouched, and else from git or a saved copy.
+    pub fn original(&self, path: &Path, stamp: &Stamp) -> io::Result<Option<Original>> {
+        if let Some((file, _)) = self.checkout.file(path).ok().filter(|(_, now)| now == stamp) {
+            let mut bytes = Vec::new();
+            (&file).take(stamp.size).read_to_end(&mut bytes)?;
+            if Stamp::of(&file)? == *stamp {
+                return Ok(Some(Original::Exact(bytes)));
+            }
+        }
+        let original =
+            self.stage.originals.read(&self.stage.baseline, path, stamp, &|| self.budget.may_read().is_err());
+        self.budget.may_read().map(|()| original)
+    }
+
+    /// Whether `file` has the contents and the executable bit that the run found at `path`.
+    pub fn equals_original(&self, path: &Path, then: &Stamp, (file, now): &(File, Stamp)) -> io::Result<bool> {
+        if then.size != now.size || then.is_executable() != now.is_executable() {
+            return Ok(false);
+        }
+        if let Some((untouched, _)) = self.checkout.file(path).ok().filter(|(_, stamp)| stamp == then) {
+            return same_contents(untouched, file);
+        }
+        if then.size > MAX_PATCH_BYTES {
+            return Ok(false);
+        }
+        match self.original(path, then)? {
+            Some(Original::Exact(bytes)) => same_contents(bytes.as_slice(), file),
+            Some(Original::Filtered(_)) => {
+                let mut bytes = Vec::new();
+                file.take(then.size).read_to_end(&mut bytes)?;
+                let repository = self.stage.baseline.repository_of(path);
+                Ok(repository.is_some_and(|repository| repository.lfs_pointer(path, &bytes).is_some()))
+            }
+            None => Ok(false),
+        }
     }
 }
 
-pub fn compare(stage: &Stage, sides: &Sides, keep: &PathSet) -> Result<Difference> {
-    let walker = Walker { stage, sides, keep, leftovers: PathSet::new(&[AGENT_LEFTOVERS], Path::new("")) };
+pub fn compare(sides: &Sides<'_>, keep: &PathSet) -> Result<Difference> {
+    let leftovers = PathSet::new(&[AGENT_LEFTOVERS], Path::new(""));
+    let walker = Walker { stage: sides.stage, sides, keep, leftovers };
     let top = Task { path: PathBuf::new(), scope: Scope::default(), withheld: false };
     let parts = parallel::walk(top, |task, found| {
         walker.visit(&task, found).or_boundary(format_args!("read ./{} in the stage", task.path.display()))
@@ -83,7 +123,7 @@ struct Task {
 
 struct Walker<'a> {
     stage: &'a Stage,
-    sides: &'a Sides,
+    sides: &'a Sides<'a>,
     keep: &'a PathSet,
     leftovers: PathSet,
 }
@@ -111,6 +151,7 @@ impl Walker<'_> {
         }
         let mut out = Difference::default();
         for (name, kind) in &listing {
+            self.sides.budget.may_read()?;
             let was = known.and_then(|known| known.entries.get(name));
             let withheld = task.withheld || matches!(was, Some(Entry::Withheld));
             let found = Found { folder, name, kind: *kind, path: task.path.join(name), was, scope, withheld };
@@ -131,7 +172,7 @@ impl Walker<'_> {
         let Found { path, scope, withheld, .. } = found;
         if !matches!(found.was, Some(Entry::Folder)) {
             found.was.into_iter().for_each(|was| self.on_gone(path.clone(), was, scope, out));
-            if let Some(reason) = unfit(&path, found.name) {
+            if let Some(reason) = bad_path_reason(&path, found.name) {
                 if !scope.is_ignored(&path, true) || self.keep.covers(&path, true) {
                     out.refused.push(refused(&path, reason));
                 }
@@ -171,7 +212,7 @@ impl Walker<'_> {
         let objection = match &after {
             None => Some(SPECIAL),
             _ if found.withheld => Some("it would replace something that was hidden from the agent"),
-            _ => unfit(path, name),
+            _ => bad_path_reason(path, name),
         };
         if let Some(reason) = objection {
             out.refused.push(refused(path, reason));
@@ -190,11 +231,7 @@ impl Walker<'_> {
         let Some(Version::File(now)) = after else { return Ok(false) };
         tree::unlock(found.folder, found.name, now, 0o400)?;
         let Some(Version::File(then)) = before else { return Ok(false) };
-        if then.size != now.size || then.is_executable() != now.is_executable() {
-            return Ok(false);
-        }
-        let Some(original) = self.sides.original(&found.path, then) else { return Ok(false) };
-        same_contents(original, tree::open_file(found.folder, found.name)?.0)
+        self.sides.equals_original(&found.path, then, &tree::open_file(found.folder, found.name)?)
     }
 
     fn on_gone(&self, path: PathBuf, was: &Entry, scope: &Scope, out: &mut Difference) {
@@ -210,7 +247,7 @@ impl Walker<'_> {
     }
 }
 
-fn unfit(path: &Path, name: &OsStr) -> Option<&'static str> {
+fn bad_path_reason(path: &Path, name: &OsStr) -> Option<&'static str> {
     if name == ".git" {
         return Some(IN_GIT_DIR);
     }
@@ -225,7 +262,7 @@ fn version_of(entry: &Entry) -> Option<Version> {
     }
 }
 
-fn same_contents(one: File, other: File) -> io::Result<bool> {
+fn same_contents(one: impl Read, other: impl Read) -> io::Result<bool> {
     let (mut one, mut other) = (BufReader::with_capacity(1 << 16, one), BufReader::with_capacity(1 << 16, other));
     loop {
         let (left, right) = (one.fill_buf()?, other.fill_buf()?);

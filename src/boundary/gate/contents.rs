@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::change::{Change, Version};
 use super::compare::Sides;
@@ -12,24 +12,43 @@ use super::refusal::{refused, shown};
 use super::rules::fits_a_patch;
 use super::size::MAX_PATCH_BYTES;
 use crate::base::event::{Place, RefusedPath, Sighting};
-use crate::base::secrets::{Found, Secrets};
-use crate::boundary::stage::Stage;
+use crate::base::secrets::{Found, Scanner, Secrets};
+use crate::boundary::stage::originals::Original;
 use crate::boundary::stage::tree::Stamp;
 
+const NO_TIME: &str = "the run was stopped before it could be searched for secrets";
+const NO_ORIGINAL: &str = "it also changed in the checkout, and what the run found there is gone";
+
 pub struct Inspector<'a> {
-    pub stage: &'a Stage,
-    pub sides: &'a Sides,
-    pub secrets: &'a Secrets,
+    sides: &'a Sides<'a>,
+    secrets: &'a Secrets,
     pub sightings: Vec<Sighting>,
     pub refused: Vec<RefusedPath>,
+    /// Changes that the patch should hold and does not, each with the reason.
+    pub left_out: Vec<(PathBuf, &'static str)>,
 }
 
-impl Inspector<'_> {
-    /// Returns what the patch is to hold of this change, if anything.
-    pub fn inspect(&mut self, change: &Change) -> io::Result<Option<FilePair>> {
+impl<'a> Inspector<'a> {
+    pub fn new(sides: &'a Sides<'a>, secrets: &'a Secrets) -> Self {
+        Self { sides, secrets, sightings: Vec::new(), refused: Vec::new(), left_out: Vec::new() }
+    }
+
+    /// Returns what the patch is to hold of these changes. A file that was not searched to its end is left out.
+    pub fn inspect_all(&mut self, changes: &[&Change]) -> io::Result<Vec<FilePair>> {
+        let mut pairs = Vec::new();
+        for change in changes {
+            match self.sides.budget.may_read().and_then(|()| self.inspect(change)) {
+                Err(_) if self.sides.budget.may_read().is_err() => self.left_out.push((change.path.clone(), NO_TIME)),
+                pair => pairs.extend(pair?),
+            }
+        }
+        Ok(pairs)
+    }
+
+    fn inspect(&mut self, change: &Change) -> io::Result<Option<FilePair>> {
         let path = change.path.as_os_str().as_bytes();
         if change.before.is_none() {
-            self.saw(&change.path, self.secrets.find(path));
+            self.record(&change.path, self.secrets.find(path));
         }
         if change.kept {
             match &change.after {
@@ -37,19 +56,26 @@ impl Inspector<'_> {
                 Some(Version::Link(target)) => self.search(&change.path, target.as_os_str().as_bytes()),
                 None => Ok(Vec::new()),
             }
-            .map(|found| self.saw(&change.path, found))?;
+            .map(|found| self.record(&change.path, found))?;
             return Ok(None);
         }
         let old = change.before.as_ref().map(|before| blob(before, |stamp| self.old_contents(&change.path, stamp)));
-        let new = change.after.as_ref().map(|after| blob(after, |_| read_all(self.sides.copy.file(&change.path)?.0)));
-        let pair = FilePair { path: path.to_vec(), old: old.transpose()?, new: new.transpose()? };
-        let pair = self.cleared(&change.path, pair)?.filter(|_| fits_a_patch(&change.path, change.outcome().as_ref()));
+        let read_new = |_: &Stamp| read_all(self.sides.copy.file(&change.path)?.0).map(Some);
+        let new = change.after.as_ref().map(|after| blob(after, read_new)).transpose()?.flatten();
+        let old = old.transpose()?;
+        let is_old_gone = matches!(old, Some(None));
+        let pair = FilePair { path: path.to_vec(), old: old.flatten(), new };
+        let pair = self.redacted(&change.path, pair)?.filter(|_| fits_a_patch(&change.path, change.outcome().as_ref()));
+        if is_old_gone {
+            self.left_out.push((change.path.clone(), NO_ORIGINAL));
+            return Ok(None);
+        }
         Ok(pair.map(|pair| self.as_git_reads_it(&change.path, pair)))
     }
 
     /// `git apply` compares a file in Git LFS by its pointer, so that is what the patch must start from.
     fn as_git_reads_it(&self, path: &Path, mut pair: FilePair) -> FilePair {
-        if let (Some(old), Some(repository)) = (&mut pair.old, self.stage.baseline.repository_of(path))
+        if let (Some(old), Some(repository)) = (&mut pair.old, self.sides.stage.baseline.repository_of(path))
             && let Some(pointer) = repository.lfs_pointer(path, &old.bytes)
         {
             old.bytes = pointer;
@@ -58,10 +84,10 @@ impl Inspector<'_> {
     }
 
     /// Notes the secrets that the change brings, and redacts those and any that the file already had.
-    fn cleared(&mut self, path: &Path, mut pair: FilePair) -> io::Result<Option<FilePair>> {
-        let (old, new) = (bytes_of(pair.old.as_ref()), bytes_of(pair.new.as_ref()));
+    fn redacted(&mut self, path: &Path, mut pair: FilePair) -> io::Result<Option<FilePair>> {
+        let (old, new) = (Blob::bytes_of(pair.old.as_ref()), Blob::bytes_of(pair.new.as_ref()));
         let refusals = self.refused.len();
-        let (in_old, in_new) = (self.secrets.find(old), self.search(path, new)?);
+        let (in_old, in_new) = (self.scan(old)?.found(), self.search(path, new)?);
         if self.refused.len() > refusals {
             return Ok(None);
         }
@@ -69,13 +95,13 @@ impl Inspector<'_> {
             return Ok(Some(pair));
         }
         // A secret that the file held before is a leak only on a line that the agent wrote.
-        let on_new_lines = self.secrets.find(&new_lines(old, new));
-        self.saw(path, in_new.into_iter().filter(|found| !in_old.contains(found) || on_new_lines.contains(found)));
+        let on_new_lines = self.scan(new_lines(old, new).as_slice())?.found();
+        self.record(path, in_new.into_iter().filter(|found| !in_old.contains(found) || on_new_lines.contains(found)));
 
         let blobs = pair.old.iter_mut().chain(&mut pair.new).map(|blob| &mut blob.bytes);
         for bytes in blobs.chain([&mut pair.path]) {
             *bytes = self.secrets.redact_bytes(bytes).into_owned();
-            if !self.secrets.find(bytes).is_empty() {
+            if !self.scan(bytes.as_slice())?.found().is_empty() {
                 self.refused.push(refused(path, "it holds a secret in a form that cannot be redacted from the patch"));
                 return Ok(None);
             }
@@ -83,49 +109,43 @@ impl Inspector<'_> {
         Ok(Some(pair))
     }
 
-    fn search(&mut self, path: &Path, contents: impl Read) -> io::Result<Vec<Found>> {
+    fn scan(&self, contents: impl Read) -> io::Result<Scanner> {
         let (mut reader, mut scanner) = (BufReader::with_capacity(1 << 16, contents), self.secrets.scanner());
         while let length @ 1.. = reader.fill_buf()?.len() {
+            self.sides.budget.may_read()?;
             scanner.feed(reader.buffer());
             reader.consume(length);
         }
+        Ok(scanner)
+    }
+
+    /// Also refuses the file if a part of it cannot be searched.
+    fn search(&mut self, path: &Path, contents: impl Read) -> io::Result<Vec<Found>> {
+        let scanner = self.scan(contents)?;
         self.refused
             .extend(scanner.opaque().map(|why| refused(path, format!("it cannot be searched for secrets: {why}"))));
         Ok(scanner.found())
     }
 
-    fn saw(&mut self, path: &Path, found: impl IntoIterator<Item = Found>) {
+    fn record(&mut self, path: &Path, found: impl IntoIterator<Item = Found>) {
         let place = Place::Changes { path: shown(path) };
         let sighting = |Found { decoy, label }| Sighting { decoy, label, place: place.clone() };
         self.sightings.extend(found.into_iter().map(sighting));
     }
 
-    /// If the checkout's file has changed meanwhile, nothing will be applied, but the patch should still
-    /// hold the agent's work alone. Git's own copy serves where it can.
-    fn old_contents(&self, path: &Path, stamp: &Stamp) -> io::Result<Vec<u8>> {
-        if let Some(original) = self.sides.original(path, stamp) {
-            return read_all(original);
-        }
-        let staged = self.stage.baseline.repository_of(path).and_then(|repository| repository.staged_contents(path));
-        let (exact, other) = match staged {
-            Some(bytes) if bytes.len() as u64 == stamp.size => (Some(bytes), None),
-            staged => (None, staged),
-        };
-        let current = || read_all(self.sides.checkout.file(path).ok()?.0).ok();
-        Ok(exact.or_else(current).or(other).unwrap_or_default())
+    /// Never what another process wrote during the run: a patch against that would undo its work.
+    fn old_contents(&self, path: &Path, stamp: &Stamp) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.sides.original(path, stamp)?.map(|(Original::Exact(bytes) | Original::Filtered(bytes))| bytes))
     }
 }
 
-fn blob(version: &Version, read: impl FnOnce(&Stamp) -> io::Result<Vec<u8>>) -> io::Result<Blob> {
-    Ok(match version {
-        Version::File(stamp) if stamp.is_executable() => Blob { mode: 0o100_755, bytes: read(stamp)? },
-        Version::File(stamp) => Blob { mode: 0o100_644, bytes: read(stamp)? },
-        Version::Link(target) => Blob { mode: 0o120_000, bytes: target.as_os_str().as_bytes().to_vec() },
-    })
-}
-
-fn bytes_of(blob: Option<&Blob>) -> &[u8] {
-    blob.map_or(&[], |blob| &blob.bytes)
+fn blob(version: &Version, read: impl FnOnce(&Stamp) -> io::Result<Option<Vec<u8>>>) -> io::Result<Option<Blob>> {
+    let (mode, bytes) = match version {
+        Version::File(stamp) if stamp.is_executable() => (0o100_755, read(stamp)?),
+        Version::File(stamp) => (0o100_644, read(stamp)?),
+        Version::Link(target) => (0o120_000, Some(target.as_os_str().as_bytes().to_vec())),
+    };
+    Ok(bytes.map(|bytes| Blob { mode, bytes }))
 }
 
 fn read_all(file: impl Read) -> io::Result<Vec<u8>> {

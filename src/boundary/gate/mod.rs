@@ -1,12 +1,15 @@
 //! The only way from the stage to the checkout: compute the changes, judge them, apply them.
 
 mod apply;
+mod budget;
 mod change;
 mod commits;
 mod compare;
 mod contents;
+mod diff;
 mod patch;
 mod refusal;
+mod replacement;
 mod review;
 mod rules;
 mod size;
@@ -14,6 +17,7 @@ mod size;
 use std::path::{Path, PathBuf};
 
 pub use apply::{ApplyStep, Observer};
+pub(crate) use budget::Budget;
 pub use review::{Review, refusal_of};
 pub(crate) use rules::Contents;
 pub use rules::{Edit, Layout, Node, Rules};
@@ -29,8 +33,12 @@ use crate::policy::Files;
 use change::Change;
 use compare::Sides;
 use contents::Inspector;
+use diff::Differ;
 use patch::Patch;
 use refusal::refused;
+
+/// Larger files are searched and diffed last, so that they cannot use up the time or the room of the others.
+const SMALL_FILE_BYTES: u64 = 1 << 20;
 
 /// The jail must be dead. `also_protected` are the policy and prompt files in use, absolute or from the
 /// current directory.
@@ -41,24 +49,42 @@ pub fn review(
     secrets: &Secrets,
     scratch: &Path,
 ) -> Result<Review> {
-    let sides = Sides::open(stage)?;
-    let mut difference = compare::compare(stage, &sides, &PathSet::new(&files.keep, files.base(&stage.start)))?;
+    review_within(Budget::UNLIMITED, stage, files, also_protected, secrets, &[scratch])
+}
+
+/// [`review`] for a run that can be stopped. Git works in the first of `folders` that has room.
+pub(crate) fn review_within(
+    budget: Budget<'_>,
+    stage: &Stage,
+    files: &Files,
+    also_protected: &[PathBuf],
+    secrets: &Secrets,
+    folders: &[&Path],
+) -> Result<Review> {
+    let sides = Sides::open(stage, budget)?;
+    let mut difference = compare::compare(&sides, &PathSet::new(&files.keep, files.base(&stage.start)))?;
     tracing::debug!(changes = difference.changes.len(), dropped = difference.ignored_dropped, "compared the stage");
-    let mut inspector = Inspector { stage, sides: &sides, secrets, sightings: Vec::new(), refused: Vec::new() };
-    let mut patch = Patch::default();
     if !difference.changes.is_empty() {
         difference.refused.extend(size::take_oversize(&mut difference.changes));
         difference.refused.extend(judge(stage, &sides, files, also_protected, &difference.changes));
-        let pairs = difference.changes.iter().filter_map(|change| inspector.inspect(change).transpose());
-        patch = patch::write(&stage.git, scratch, uses_sha256(stage), pairs).or_boundary("write the patch")?;
     }
-    difference.refused.append(&mut inspector.refused);
-    Ok(Review::new(difference, patch, inspector.sightings, &commits::subjects(&sides.copy), secrets))
+    let (mut inspector, mut patch) = (Inspector::new(&sides, secrets), Patch::default());
+    let differ = Differ { git: &stage.git, folders, sha256: uses_sha256(stage), budget };
+    let mut append = |changes: &[&Change]| {
+        let appended = inspector.inspect_all(changes).and_then(|pairs| differ.append(&mut patch, &pairs));
+        appended.map(|()| patch.text.len()).or_boundary("write the patch")
+    };
+    let (small, mut large): (Vec<_>, Vec<_>) =
+        difference.changes.iter().partition(|change| !change.kept && change.size() <= SMALL_FILE_BYTES);
+    let small_end = append(&small)?;
+    large.sort_by_key(|change| (change.kept, change.size()));
+    append(&large)?;
+    Ok(Review::new(difference, patch, small_end, inspector, &commits::subjects(&sides.copy), secrets))
 }
 
 fn judge(
     stage: &Stage,
-    sides: &Sides,
+    sides: &Sides<'_>,
     files: &Files,
     also_protected: &[PathBuf],
     changes: &[Change],

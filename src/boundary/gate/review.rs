@@ -4,10 +4,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use super::apply::{self, Observer};
+use super::budget::Budget;
 use super::change::Change;
 use super::compare::{Difference, Sides};
+use super::contents::Inspector;
 use super::patch::Patch;
-use super::refusal::shown;
+use super::refusal::{refused, shown};
 use crate::base::event::{Changes, FileStat, Place, RefusedPath, Sighting};
 use crate::base::secrets::Secrets;
 use crate::base::text::Untrusted;
@@ -21,7 +23,11 @@ const MAX_TEXT: usize = 300;
 pub struct Review {
     changes: Vec<Change>,
     vanished: Vec<PathBuf>,
-    patch: Vec<u8>,
+    patch: Patch,
+    /// The patch has the small files first, and they end here.
+    small_end: usize,
+    /// Which changes the patch lacks, and why.
+    left_out: Option<Untrusted>,
     sightings: Vec<Sighting>,
     summary: Changes,
 }
@@ -30,11 +36,15 @@ impl Review {
     pub(super) fn new(
         difference: Difference,
         patch: Patch,
-        mut sightings: Vec<Sighting>,
+        small_end: usize,
+        inspector: Inspector<'_>,
         commits: &[String],
         secrets: &Secrets,
     ) -> Self {
         let Difference { changes, vanished, mut refused, ignored_dropped } = difference;
+        let Inspector { mut sightings, refused: unsearchable, left_out, .. } = inspector;
+        let gap = summarise(&left_out);
+        refused.extend(unsearchable.into_iter().chain(gap.clone()));
         let clean = |text: &Untrusted| without_secrets(text, secrets);
         refused.sort_by(|one, other| one.path.cmp(&other.path));
         for RefusedPath { path, reason, fix } in &mut refused {
@@ -54,7 +64,10 @@ impl Review {
             ignored_dropped,
             refused,
         };
-        Self { changes, vanished, patch: patch.text, sightings, summary }
+        let lacks =
+            |gap: RefusedPath| format!("it lacks {}: {}", clean(&gap.path).clipped(MAX_TEXT).raw(), gap.reason.raw());
+        let left_out = gap.map(|gap| lacks(gap).into());
+        Self { changes, vanished, patch, small_end, left_out, sightings, summary }
     }
 
     /// `applied` is false: the caller sets it once [`Review::apply`] has succeeded.
@@ -63,7 +76,21 @@ impl Review {
     }
 
     pub fn patch(&self) -> &[u8] {
-        &self.patch
+        &self.patch.text
+    }
+
+    /// The patch without the large files, if it has both kinds.
+    pub(crate) fn patch_of_small_files(&self) -> Option<&[u8]> {
+        (1..self.patch.text.len()).contains(&self.small_end).then(|| &self.patch.text[..self.small_end])
+    }
+
+    pub(crate) fn left_out(&self) -> Option<&Untrusted> {
+        self.left_out.as_ref()
+    }
+
+    /// Why the patch replaces some files whole, if it does.
+    pub(crate) fn fallback(&self) -> Option<&str> {
+        self.patch.fallback.as_deref()
     }
 
     pub fn sightings(&self) -> Vec<Sighting> {
@@ -89,7 +116,7 @@ impl Review {
         if self.changes.is_empty() {
             return Ok(());
         }
-        apply::apply(stage.root(), &Sides::open(stage)?, &self.changes, &self.vanished, observer)
+        apply::apply(stage.root(), &Sides::open(stage, Budget::UNLIMITED)?, &self.changes, &self.vanished, observer)
     }
 }
 
@@ -107,6 +134,15 @@ pub fn refusal_of(refused: &[RefusedPath]) -> Option<Failure> {
         false => format!("if that is meant, add to the policy: {}", lines.join(" and ")),
     };
     Some(Failure::new(Verdict::ChangesRefused, format!("the gate refused the changes: {list}")).with_fix(fix))
+}
+
+/// One refusal stands for all, since a stopped run may leave out very many.
+fn summarise(left_out: &[(PathBuf, &str)]) -> Option<RefusedPath> {
+    let ((path, reason), others) = left_out.split_first()?;
+    Some(match others.len() {
+        0 => refused(path, *reason),
+        count => refused(path, format!("{reason}; {count} more are left out too")),
+    })
 }
 
 fn stat(change: &Change, path: Untrusted, patch: &Patch) -> FileStat {

@@ -1,4 +1,4 @@
-//! A private folder that stays locked while its process lives, so that what a killed one left can be told apart.
+//! A private folder that stays locked while its process lives, so that a later run can tell if it is abandoned.
 
 use std::ffi::OsStr;
 use std::fs::DirBuilder;
@@ -48,7 +48,7 @@ impl Claim {
     }
 
     pub fn remove(&self) -> io::Result<()> {
-        remove_tree(&self.path)
+        remove_tree(&self.path, &|| false)
     }
 
     fn lock(path: PathBuf, id: String) -> io::Result<Option<Self>> {

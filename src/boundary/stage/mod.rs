@@ -4,6 +4,7 @@ pub(crate) mod baseline;
 pub(crate) mod claim;
 mod copy;
 pub(crate) mod interrupted;
+pub(crate) mod originals;
 mod overlay;
 pub(crate) mod parallel;
 pub(crate) mod patterns;
@@ -26,6 +27,7 @@ use crate::base::verdict::{Failure, Result, Step, Verdict};
 use crate::policy::Files;
 use baseline::Baseline;
 use copy::{Copied, Copier};
+use originals::Originals;
 use overlay::OverlayBuilder;
 use patterns::PathSet;
 use repository::Reader;
@@ -68,6 +70,7 @@ pub struct Stage {
     /// Where Cordon was started, from the root.
     pub(crate) start: PathBuf,
     pub(crate) baseline: Baseline,
+    pub(crate) originals: Originals,
     pub(crate) withheld: Withheld,
     /// Paths from the root that the checkout's git runs, or reads its configuration from.
     pub(crate) run_by_git: Vec<PathBuf>,
@@ -88,7 +91,7 @@ impl Stage {
         let git = Git::find(options.env, &root)?;
         let withheld = Withheld {
             hide: PathSet::new(&options.files.hide, options.files.base(&start)),
-            report: report_folder(options, &root)?,
+            report: report_folder(options, &root),
         };
         let writer = Writer { owner: options.owner, stopped: options.stopped };
         let copy = options.into.join("workspace");
@@ -110,9 +113,11 @@ impl Stage {
         interrupted::check(&root, &baseline)?;
         let history = repository::rebuild_all(&repositories, &copy, options.into, writer)?;
         let overlay = overlays.seal(&baseline, &lent).or_boundary("make the stage an overlay's upper layer")?;
+        let originals = Originals::save(checkout, &baseline, overlays.keep, options.into, writer)
+            .or_boundary("save the checkout's uncommitted files")?;
         tracing::debug!(folders = baseline.0.len(), repositories = repositories.len(), ?lent, "made the stage");
         let run_by_git = repositories.iter().flat_map(|repository| repository.paths_run(&root, options.env)).collect();
-        Ok(Self { root, copy, history, overlay, start, baseline, withheld, run_by_git, git })
+        Ok(Self { root, copy, history, overlay, start, baseline, originals, withheld, run_by_git, git })
     }
 
     /// The workspace's path, the same inside the jail as the checkout's is outside.
@@ -143,13 +148,9 @@ fn overlay_for(options: &StageOptions<'_>, root: &Path, copy: &Path) -> Result<O
     Ok(Overlay { lower: root.to_owned(), upper: copy.to_owned(), spare, lender, borrower: options.owner })
 }
 
-fn report_folder(options: &StageOptions<'_>, root: &Path) -> Result<Option<PathBuf>> {
-    let report = resolve(&options.checkout.join(options.report_dir));
-    if report.starts_with(root) && options.checkout.starts_with(&report) {
-        let reason = format!("the report folder, {}, is the folder that the agent works in", report.display());
-        return Err(Failure::invalid(reason).with_fix("give --out a folder of its own, such as cordon-report"));
-    }
-    Ok(report.strip_prefix(root).ok().map(Path::to_owned))
+/// `ReportDir::create` has refused a report folder that holds the checkout.
+fn report_folder(options: &StageOptions<'_>, root: &Path) -> Option<PathBuf> {
+    resolve(&options.checkout.join(options.report_dir)).strip_prefix(root).ok().map(Path::to_owned)
 }
 
 /// Follows the links in as much of an absolute path as exists.

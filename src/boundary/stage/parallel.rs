@@ -3,7 +3,7 @@
 use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-/// More than this only queue up on the file system's locks.
+/// More threads would only wait on the file system's locks.
 const MAX_THREADS: usize = 8;
 
 static THREADS: LazyLock<usize> =
@@ -28,7 +28,7 @@ pub fn walk<T: Send, R: Send, E: Send>(
     let changed = Condvar::new();
     let work = || work(&state, &changed, &visit);
     thread::scope(|scope| {
-        // Without helpers the walk is only slower.
+        // If a thread cannot be started, the others do its share.
         (0..helpers).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, work)));
         work();
     });

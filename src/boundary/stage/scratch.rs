@@ -4,8 +4,12 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use super::claim::Claim;
+use super::removal::remove_tree;
 use super::repository::enclosing_top;
 use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result, Step};
@@ -13,28 +17,30 @@ use crate::base::verdict::{Failure, Result, Step};
 const PREFIX: &str = "cordon-run-";
 const MEMORY: &str = "/dev/shm";
 const FIX: &str = "set TMPDIR to a writable folder outside the checkout";
+/// A longer sweep goes on in the background, so that it cannot delay the answer to a signal.
+const SWEEP_WAIT: Duration = Duration::from_millis(500);
+const POLL: Duration = Duration::from_millis(20);
 
 /// Removed on drop. Only [`Scratch::remove`] tells whether that worked.
 pub struct Scratch {
     claim: Claim,
     in_memory: Option<Claim>,
+    /// Disconnects when the sweep is over.
+    sweep: Mutex<Receiver<()>>,
     removed: bool,
 }
 
 impl Scratch {
     pub fn create(env: &Environment, checkout: &Path) -> Result<Self> {
         let parent = temporary_folder(env, checkout)?;
-        sweep(&parent, env);
+        let memory = Path::new(MEMORY).canonicalize().ok().filter(|memory| !memory.starts_with(checkout));
+        let sweep = start_sweep(memory.iter().chain([&parent]).cloned().collect(), env.clone());
         let claim = Claim::create(&parent, PREFIX)
             .or_boundary(format!("make a scratch folder in {}", parent.display()))
             .map_err(|failure| failure.with_fix(FIX))?;
-        // Only for speed, so a host without it loses nothing.
-        let memory = Path::new(MEMORY).canonicalize().ok().filter(|memory| !memory.starts_with(checkout));
-        let in_memory = memory.and_then(|memory| {
-            sweep(&memory, env);
-            Claim::create(&memory, PREFIX).ok()
-        });
-        Ok(Self { claim, in_memory, removed: false })
+        // The folder in memory is only for speed, so a host without one loses nothing.
+        let in_memory = memory.and_then(|memory| Claim::create(&memory, PREFIX).ok());
+        Ok(Self { claim, in_memory, sweep: Mutex::new(sweep), removed: false })
     }
 
     pub fn path(&self) -> &Path {
@@ -51,21 +57,40 @@ impl Scratch {
         probe_file_name(&self.claim)
     }
 
-    pub fn remove(mut self) -> Result<()> {
-        self.removed = true;
-        self.remove_both().or_boundary(format!("remove the scratch folder {}", self.path().display()))
+    pub fn remove(self) -> Result<()> {
+        self.remove_until(&|| false)
     }
 
-    fn remove_both(&self) -> io::Result<()> {
-        self.claim.remove().and(self.in_memory.as_ref().map_or(Ok(()), Claim::remove))
+    /// What is left once `stopped` is true stays for the next run's sweep.
+    pub(crate) fn remove_until(mut self, stopped: &(dyn Fn() -> bool + Sync)) -> Result<()> {
+        self.removed = true;
+        self.remove_both(stopped).or_boundary(format!("remove the scratch folder {}", self.path().display()))
+    }
+
+    /// Frees disk space by removing the scratch's folders, except the one that holds `needed`.
+    pub(crate) fn clear(&self, needed: Option<&Path>, stopped: &(dyn Fn() -> bool + Sync)) -> io::Result<()> {
+        for entry in fs::read_dir(self.path())? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() && !needed.is_some_and(|needed| needed.starts_with(entry.path())) {
+                remove_tree(&entry.path(), stopped)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_both(&self, stopped: &(dyn Fn() -> bool + Sync)) -> io::Result<()> {
+        let removed = self.in_memory.as_ref().map_or(Ok(()), Claim::remove).and(remove_tree(self.path(), stopped));
+        let sweep = self.sweep.lock().unwrap_or_else(PoisonError::into_inner);
+        while sweep.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) && !stopped() {}
+        removed
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
         if !self.removed {
-            // Nobody is left to tell, and the next run's sweep tries again.
-            let _ = self.remove_both();
+            // A drop cannot report an error. The next run's sweep tries again.
+            let _ = self.remove_both(&|| false);
         }
     }
 }
@@ -83,6 +108,18 @@ fn temporary_folder(env: &Environment, checkout: &Path) -> Result<PathBuf> {
                 .with_fix(FIX)
         },
     )
+}
+
+fn start_sweep(parents: Vec<PathBuf>, env: Environment) -> Receiver<()> {
+    let (running, sweeping) = mpsc::channel();
+    let started = std::thread::Builder::new().spawn(move || {
+        parents.iter().for_each(|parent| sweep(parent, &env));
+        drop(running);
+    });
+    if started.is_ok() {
+        let _ = sweeping.recv_timeout(SWEEP_WAIT);
+    }
+    sweeping
 }
 
 /// A leftover that cannot be removed is no reason to fail this run.

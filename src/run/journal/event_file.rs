@@ -14,6 +14,8 @@ pub(super) struct EventFile {
     /// `None` after a failed write, which ends the run.
     file: Option<File>,
     length: u64,
+    /// When the file is this long, more disk space is reserved for it.
+    reserve_at: u64,
 }
 
 #[derive(Serialize)]
@@ -28,6 +30,7 @@ impl EventFile {
         Ok(Self {
             file: Some(directory.new_file(ReportDir::EVENTS).or_invalid("write to the report directory")?),
             length: 0,
+            reserve_at: 0,
         })
     }
 
@@ -35,6 +38,9 @@ impl EventFile {
         let Some(mut file) = self.file.take() else { return Ok(()) };
         let mut line = serde_json::to_vec(&Entry { ms: now.as_millis(), event }).or_boundary("encode an event")?;
         line.push(b'\n');
+        if self.length >= self.reserve_at {
+            self.reserve_at = self.length + ReportDir::reserve_ahead(&file, self.length) / 2;
+        }
         // A full disk takes half a line, which is taken back.
         let appended = file.write_all(&line).or_else(|error| file.set_len(self.length).and(Err(error)));
         appended.or_boundary(format_args!("write {}", ReportDir::EVENTS))?;

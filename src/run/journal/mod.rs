@@ -2,8 +2,8 @@
 
 mod event_file;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, watch};
 
@@ -28,6 +28,7 @@ pub(super) struct Journal {
     end_of_work: watch::Sender<bool>,
     deadline_moved: Notify,
     cancellation: watch::Sender<bool>,
+    cancelled_at: OnceLock<Instant>,
 }
 
 struct State {
@@ -55,6 +56,7 @@ impl Journal {
             stop: watch::Sender::new(false),
             deadline_moved: Notify::new(),
             cancellation: watch::Sender::new(false),
+            cancelled_at: OnceLock::new(),
             end_of_work: watch::Sender::new(false),
         }))
     }
@@ -91,6 +93,7 @@ impl Journal {
         if !state.is_closed {
             self.record(&mut state, Event::Failed(failure));
         }
+        self.cancelled_at.get_or_init(Instant::now);
         self.cancellation.send_replace(true);
     }
 
@@ -147,6 +150,12 @@ impl Journal {
                 () = tokio::time::sleep(deadline.saturating_sub(self.started.elapsed())) => self.tick(),
             }
         }
+    }
+
+    /// How long ago a signal came or the time limit ran out, whatever the verdict. Other failures leave time.
+    pub fn since_interruption(&self) -> Option<Duration> {
+        let overtime = self.started.elapsed().checked_sub(self.state().referee.time_limit());
+        overtime.max(self.cancelled_at.get().map(Instant::elapsed))
     }
 
     pub fn is_out_of_time(&self) -> bool {

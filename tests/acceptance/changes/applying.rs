@@ -5,12 +5,12 @@ use cordon::event::ChangeKind;
 use super::site::{Site, as_git_sees};
 use crate::support::no_match;
 
-const BEFORE: &str = r#"mkdir -p folder/inner becomes-file
+pub const BEFORE: &str = r#"mkdir -p folder/inner becomes-file
     printf 'a\r\nb\r\n' > crlf; printf 'no end' > open; printf '\0\1\2' > binary; echo run > script; : > empty
     echo tool > tool; chmod +x tool; echo x | tee gone folder/inner/x becomes-file/x becomes-folder becomes-link
     ln -s crlf link; ln -s open becomes-plain"#;
 
-const EDITS: &str = r#"printf 'c\r\n' >> crlf; printf ' still' >> open; printf '\377\0' >> binary; chmod +x script; chmod -x tool
+pub const EDITS: &str = r#"printf 'c\r\n' >> crlf; printf ' still' >> open; printf '\377\0' >> binary; chmod +x script; chmod -x tool
     rm gone empty; mv folder renamed; ln -sf open link; : > new-empty
     rm -r becomes-*; echo f > becomes-file; mkdir becomes-folder; echo f > becomes-folder/f; ln -s tool becomes-link; echo p > becomes-plain
     for name in 'with space' ' edges ' $'new\nline' $'tab\t' $'\xff\xfe' '"quoted"' 'back\slash' -dash '*' é; do echo odd > "./$name"; done"#;

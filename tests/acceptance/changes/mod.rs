@@ -3,7 +3,10 @@
 mod applying;
 mod checkouts;
 mod claude;
+mod conflicts;
 mod faults;
+mod full_disks;
+mod interruptions;
 mod obeyed;
 mod overlay;
 mod patterns;

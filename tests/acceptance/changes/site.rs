@@ -125,11 +125,15 @@ impl Site {
     /// Runs `meanwhile` outside after `script` has run inside, before the jail ends. The agent gets its cue
     /// through the one part of the checkout that it sees live.
     pub fn run_while(&self, script: &str, meanwhile: &str) -> Ran {
+        self.start_while(script, meanwhile).finish().into()
+    }
+
+    pub fn start_while(&self, script: &str, meanwhile: &str) -> Running {
         let wait = "until test -e $(cat .git/objects/info/alternates)/cue; do sleep 0.01; done";
         let mut running = self.start(&format!("{script}; echo wait''ing; {wait}"));
         running.wait_for("waiting");
         self.sh(&format!("{meanwhile}; touch .git/objects/cue"));
-        running.finish().into()
+        running
     }
 
     /// Runs `script`, and expects `code` and a checkout that is as it was.

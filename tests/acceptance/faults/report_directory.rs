@@ -33,7 +33,8 @@ fn a_report_disk_too_small_for_the_patch_applies_nothing() {
     let runner = Runner::root();
     let outcome = on_a_small_disk(&runner, "report", "64k", "seq 100000 >> README.md")
         .ends("boundary_failed")
-        .says("changes.patch");
+        .says("changes.patch; it is missing");
+    assert!(!outcome.file("summary.md").contains("kept in"));
     assert!(!outcome.out.join("changes.patch").exists(), "half a patch is left");
     leaves_no_trace(&runner, &outcome);
 }

@@ -17,7 +17,8 @@ use crate::boundary::stage::interrupted::APPLY_PREFIX;
 use crate::boundary::stage::tree::{self, Stamp, Tree};
 use moves::Moves;
 
-/// Called before each step. An error from it is handled like one from the step, which is how tests make each fail.
+/// Called before each step, and again and again during a long `Prepare`. An error from it fails that step.
+/// The checkout's own files are first touched after `OpenJournal`.
 pub type Observer<'a> = &'a mut dyn FnMut(ApplyStep, &Path) -> io::Result<()>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,12 +51,19 @@ impl Steps<'_> {
 
 pub fn apply(
     root: &Path,
-    sides: &Sides,
+    sides: &Sides<'_>,
     changes: &[Change],
     vanished: &[PathBuf],
     observer: Observer<'_>,
 ) -> Result<()> {
-    let stale: Vec<_> = changes.iter().filter(|change| !is_as_it_was(&sides.checkout, change)).collect();
+    let (mut current, mut stale) = (Vec::new(), Vec::new());
+    for change in changes {
+        match unless_in_conflict(sides, change) {
+            Some(change) => current.push(change),
+            None => stale.push(change),
+        }
+    }
+    let changes = current.as_slice();
     if let Some(first) = stale.first() {
         let more = if stale.len() > 1 { format!(" and {} more", stale.len() - 1) } else { String::new() };
         return Err(not_applied(format!("the checkout changed during the run, at {}{more}", first.path.display())));
@@ -66,7 +74,7 @@ pub fn apply(
     let outcome =
         prepare::all(sides, &work.folder, changes, &mut steps).and_then(|()| moves.all(changes, vanished, &mut steps));
     if outcome.is_err() {
-        moves.take_back().map_err(|cause| stuck(&work.path, &cause))?;
+        moves.take_back().map_err(|cause| half_changed(&work.path, &cause))?;
     }
     // Either way the checkout is whole by now. If the folder stays, the next run removes it.
     if let Err(error) = work.remove() {
@@ -75,8 +83,20 @@ pub fn apply(
     outcome.map_err(explain)
 }
 
+/// The change, with the stamp that the checkout's file has now. A file that was touched, or written again with
+/// the same bytes, is no conflict.
+fn unless_in_conflict(sides: &Sides<'_>, change: &Change) -> Option<Change> {
+    if is_untouched(&sides.checkout, change) {
+        return Some(change.clone());
+    }
+    let Some(Version::File(then)) = &change.before else { return None };
+    let now = sides.checkout.file(&change.path).ok()?;
+    let is_same = sides.equals_original(&change.path, then, &now).ok()?;
+    is_same.then(|| Change { before: Some(Version::File(now.1)), ..change.clone() })
+}
+
 /// A new path may be a folder still, or lie below what is still a file: those go first, as part of the change.
-fn is_as_it_was(checkout: &Tree, change: &Change) -> bool {
+fn is_untouched(checkout: &Tree, change: &Change) -> bool {
     let place = checkout.locate(&change.path);
     let stamp = place.as_ref().ok().and_then(|(parent, name)| Stamp::at(parent, name).ok());
     match &change.before {
@@ -102,7 +122,7 @@ fn not_applied(why: String) -> Failure {
         .with_fix("the agent's work is in changes.patch: deal with the cause, then use `git apply`")
 }
 
-fn stuck(work: &Path, cause: &io::Error) -> Failure {
+fn half_changed(work: &Path, cause: &io::Error) -> Failure {
     Failure::boundary(format!("applying failed, and so did taking it back, so the checkout is half changed: {cause}"))
         .with_fix(format!("check out afresh, or restore the files that the journal in {} lists", work.display()))
 }

@@ -1,7 +1,8 @@
 //! Writes the new files, with their final modes and owners, beside the checkout's own.
 
 use std::ffi::OsStr;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
@@ -13,25 +14,33 @@ use crate::boundary::gate::change::{Change, Version};
 use crate::boundary::gate::compare::Sides;
 use crate::boundary::stage::tree::{self, Stamp, Tree};
 
-pub(super) fn all(sides: &Sides, work: &OwnedFd, changes: &[Change], steps: &mut Steps<'_>) -> Outcome {
+/// How much is copied in one step.
+const CHUNK: u64 = 64 << 20;
+
+pub(super) fn all(sides: &Sides<'_>, work: &OwnedFd, changes: &[Change], steps: &mut Steps<'_>) -> Outcome {
     for (index, change) in changes.iter().enumerate() {
-        let Some(after) = &change.after else { continue };
-        let name = new_name(index);
-        steps.run(ApplyStep::Prepare, &change.path, || {
-            match after {
-                Version::Link(target) => fs::symlinkat(target, work, &name)?,
-                Version::File(stamp) => write_file(sides, change, stamp, work, name.as_ref())?,
+        let (path, name) = (&change.path, new_name(index));
+        let give_away = || give(work, name.as_ref(), &nearest(&sides.checkout, path)?);
+        match &change.after {
+            None => {}
+            Some(Version::Link(target)) => steps.run(ApplyStep::Prepare, path, || {
+                fs::symlinkat(target, work, &name)?;
+                give_away()
+            })?,
+            Some(Version::File(stamp)) => {
+                let mode = if stamp.is_executable() { 0o777 } else { 0o666 };
+                let open = || Ok((sides.copy.file(path)?.0, tree::create_file(work, name.as_ref(), mode)?));
+                let (source, file) = steps.run(ApplyStep::Prepare, path, open)?;
+                while steps.run(ApplyStep::Prepare, path, || io::copy(&mut (&source).take(CHUNK), &mut &file))? > 0 {}
+                steps.run(ApplyStep::Prepare, path, || keep_mode(&file, change, stamp).and_then(|()| give_away()))?;
             }
-            give(work, name.as_ref(), &nearest(&sides.checkout, &change.path)?)
-        })?;
+        }
     }
     Ok(())
 }
 
-/// Of the stage's mode only the executable bit counts, as in git.
-fn write_file(sides: &Sides, change: &Change, after: &Stamp, work: &OwnedFd, name: &OsStr) -> io::Result<()> {
-    let mut file = tree::create_file(work, name, if after.is_executable() { 0o777 } else { 0o666 })?;
-    io::copy(&mut sides.copy.file(&change.path)?.0, &mut file)?;
+/// An edited file keeps its permissions. Of the stage's mode only the executable bit counts, as in git.
+fn keep_mode(file: &File, change: &Change, after: &Stamp) -> io::Result<()> {
     let Some(Version::File(before)) = &change.before else { return Ok(()) };
     let old = before.permissions();
     let mode = match (before.is_executable(), after.is_executable()) {

@@ -35,9 +35,9 @@ const OF_THE_WORKTREE: [&str; 13] = [
 const SHARED: [&str; 4] = ["shallow", "info/attributes", "info/grafts", "logs/refs/stash"];
 
 /// Up to this many files, git reads them all again in a moment when it finds that they were copied.
-const QUICK_TO_REREAD: usize = 2000;
+const MAX_FILES_TO_REREAD: usize = 2000;
 
-/// Returns the read-only mounts that lend the repositories their objects.
+/// Returns the read-only mounts that give the repositories their objects.
 pub fn rebuild_all(
     repositories: &[Arc<Repository>],
     copy: &Path,
@@ -85,12 +85,12 @@ impl Builder<'_> {
         self.copy_shared_index()?;
         self.copy_refs()?;
         self.write("info/exclude", excludes)?;
-        self.write("objects/info/alternates", history.lend(&location.common_dir)?.as_bytes())?;
+        self.write("objects/info/alternates", history.share(&location.common_dir)?.as_bytes())?;
 
         let mut config = self.config();
         if self.place != path.join(".git") {
-            config.set("core.worktree", &way(&self.place, path).to_string_lossy());
-            let pointer = [b"gitdir: ", way(path, &self.place).as_os_str().as_bytes(), b"\n"].concat();
+            config.set("core.worktree", &relative_path(&self.place, path).to_string_lossy());
+            let pointer = [b"gitdir: ", relative_path(path, &self.place).as_os_str().as_bytes(), b"\n"].concat();
             self.writer.file(&copy.join(path).join(".git"), &pointer)?;
         }
         self.write("config", config.render().as_bytes())
@@ -113,7 +113,7 @@ impl Builder<'_> {
         // A copy keeps a file's size and time but not its inode. Going by the first two, git need not
         // read every file again, nor clean it with a filter that the stage does not have.
         let has_other_filter = original.all(&["filter.*.clean"]).any(|command| !command.contains("git-lfs"));
-        if self.repository.uses_lfs || has_other_filter || self.repository.index.len() > QUICK_TO_REREAD {
+        if self.repository.uses_lfs || has_other_filter || self.repository.index.len() > MAX_FILES_TO_REREAD {
             config.set("core.checkstat", "minimal");
             config.set("core.trustctime", "false");
         }
@@ -150,6 +150,6 @@ impl Builder<'_> {
 }
 
 /// The relative path from one folder of the workspace to another.
-fn way(from: &Path, to: &Path) -> PathBuf {
+fn relative_path(from: &Path, to: &Path) -> PathBuf {
     from.components().map(|_| Path::new("..")).collect::<PathBuf>().join(to)
 }

@@ -1,4 +1,4 @@
-//! Lends the checkout's objects to the stage, read-only, as git's alternates. History is not copied.
+//! Mounts the checkout's objects in the jail, read-only, as git's alternates. History is not copied.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -27,11 +27,11 @@ impl<'a> History<'a> {
     }
 
     /// Returns the text of the stage's `objects/info/alternates`.
-    pub fn lend(&mut self, common_dir: &Path) -> io::Result<String> {
+    pub fn share(&mut self, common_dir: &Path) -> io::Result<String> {
         let mut stores = vec![common_dir.join("objects").canonicalize()?];
         let mut alternates = String::new();
-        let mut lent = 0;
-        while let Some(store) = stores.get(lent).cloned() {
+        let mut next = 0;
+        while let Some(store) = stores.get(next).cloned() {
             let inside = Path::new(INSIDE).join(self.mounts.len().to_string());
             self.mount(&store, inside.join("objects"))?;
             // Git LFS looks beside each alternate.
@@ -42,17 +42,17 @@ impl<'a> History<'a> {
             if let Ok(list) = fs::read(store.join("info/alternates")) {
                 let further: Vec<_> = stores_in(&list, &store).filter(|other| !stores.contains(other)).collect();
                 stores.extend(further);
-                self.cover(inside.join("objects/info/alternates"))?;
+                self.mount_empty(inside.join("objects/info/alternates"))?;
             }
             alternates.push_str(&format!("{}/objects\n", inside.display()));
-            lent += 1;
+            next += 1;
         }
         Ok(alternates)
     }
 
     fn mount(&mut self, folder: &Path, target: PathBuf) -> io::Result<()> {
         let mut source = folder.to_owned();
-        if self.writer.owner.is_some() && !is_readable_by_all(folder)? {
+        if self.writer.owner.is_some() && !is_readable_by_all(folder, self.writer)? {
             source = self.spare_path();
             self.writer.copy_all(folder, &source)?;
         }
@@ -61,7 +61,7 @@ impl<'a> History<'a> {
     }
 
     /// The store's own list names paths that the jail does not have, and git would complain of each.
-    fn cover(&mut self, target: PathBuf) -> io::Result<()> {
+    fn mount_empty(&mut self, target: PathBuf) -> io::Result<()> {
         let source = self.spare_path();
         self.writer.file(&source, b"")?;
         self.mounts.push(Mount { source, target, writable: false });
@@ -73,16 +73,17 @@ impl<'a> History<'a> {
     }
 }
 
-/// Only folders that look like an object store: the list must not be able to mount just any.
+/// Takes only folders that look like an object store, so that the list cannot mount any other folder in the jail.
 fn stores_in(list: &[u8], store: &Path) -> impl Iterator<Item = PathBuf> {
     let lines = list.split(|byte| *byte == b'\n').filter(|line| !line.is_empty() && !line.starts_with(b"#"));
     let folders = lines.filter_map(|line| store.join(OsStr::from_bytes(line)).canonicalize().ok());
     folders.filter(|folder| folder.join("pack").is_dir() && folder.join("info").is_dir())
 }
 
-fn is_readable_by_all(top: &Path) -> io::Result<bool> {
+fn is_readable_by_all(top: &Path, writer: Writer<'_>) -> io::Result<bool> {
     let tree = Tree::open(top)?;
     let answers = parallel::walk(PathBuf::new(), |path, found| -> io::Result<bool> {
+        writer.go_on()?;
         let folder = tree.folder(&path)?;
         let mut readable = Stamp::of(&folder)?.mode & 0o005 == 0o005;
         for (name, kind) in tree::list(&folder)? {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,8 +19,13 @@ pub fn root_of(checkout: &Path, env: &Environment) -> Result<PathBuf> {
     let Some(location) = above else { return Ok(checkout.to_owned()) };
     // A folder that the repository ignores is no part of it, and every change there would be dropped.
     let mut ask = location.git(&Git::find(env, &location.top)?);
-    let answer = ask.args(["check-ignore", "-q", "--"]).arg(checkout).output().or_boundary("run git")?;
-    Ok(if answer.status.success() { checkout.to_owned() } else { location.top })
+    let answer = Git::output(ask.args(["check-ignore", "-q", "--"]).arg(checkout));
+    match answer {
+        Ok(_) => Ok(checkout.to_owned()),
+        // Git ran, and its exit code says that the folder is not ignored.
+        Err(error) if error.kind() == ErrorKind::Other => Ok(location.top),
+        Err(error) => Err(error).or_boundary("run git"),
+    }
 }
 
 /// The search ends below the home folder: a repository of dotfiles must not put all of it in the jail.

@@ -3,13 +3,14 @@
 mod config;
 mod git_dir;
 mod history;
+mod index;
 mod locate;
 mod tokens;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{fs, io, thread};
+use std::{fs, thread};
 
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 
@@ -17,10 +18,12 @@ pub use git_dir::rebuild_all;
 pub use locate::{enclosing_top, root_of};
 pub use tokens::checkout_tokens;
 
+use super::tree::Stamp;
 use super::{AGENT_LEFTOVERS, resolve};
 use crate::base::host::{Environment, Git};
 use crate::base::verdict::{Result, Step};
 use config::{Config, path_in};
+use index::IndexEntry;
 use locate::Location;
 
 /// Keys whose value is a command line.
@@ -43,29 +46,33 @@ pub struct Repository {
     pub excludes: Vec<u8>,
     location: Location,
     uses_lfs: bool,
-    /// Path and object id, in the index's order.
-    index: Vec<(Vec<u8>, String)>,
+    index: Vec<IndexEntry>,
     git: Git,
 }
 
 impl Repository {
     pub fn object_of(&self, path: &Path) -> Option<&str> {
-        let path = self.own(path)?;
-        self.first_from(path).filter(|(first, _)| first == path).map(|(_, object)| object.as_str())
+        self.entry(path).map(|entry| entry.object.as_str())
+    }
+
+    /// Whether the file with this stamp holds what the index does, going by its time and size as git would.
+    pub fn is_clean(&self, path: &Path, stamp: &Stamp) -> bool {
+        self.entry(path).is_some_and(|entry| entry.clean == Some((stamp.modified, stamp.size)))
     }
 
     pub fn tracks_below(&self, folder: &Path) -> bool {
         let Some(prefix) = self.own(folder).map(|folder| [folder, b"/"].concat()) else { return false };
-        self.first_from(&prefix).is_some_and(|(first, _)| first.starts_with(&prefix))
+        self.first_from(&prefix).is_some_and(|first| first.path.starts_with(&prefix))
     }
 
     pub fn tracked(&self) -> impl Iterator<Item = PathBuf> {
-        self.index.iter().map(|(path, _)| self.path.join(OsStr::from_bytes(path)))
+        self.index.iter().map(|entry| self.path.join(OsStr::from_bytes(&entry.path)))
     }
 
     /// What the index held for `path` when the stage was made, from the checkout's own objects.
-    pub fn staged_contents(&self, path: &Path) -> Option<Vec<u8>> {
-        Git::output(self.location.git(&self.git).args(["cat-file", "blob", self.object_of(path)?])).ok()
+    pub fn staged_contents(&self, path: &Path, stopped: &dyn Fn() -> bool) -> Option<Vec<u8>> {
+        let arguments = ["cat-file", "blob", self.object_of(path)?];
+        Git::output_until(self.location.git(&self.git).args(arguments), stopped).ok()
     }
 
     /// What the index holds in place of `contents`, if Git LFS stores them.
@@ -100,8 +107,13 @@ impl Repository {
         Some(path.strip_prefix(&self.path).ok()?.as_os_str().as_bytes())
     }
 
-    fn first_from(&self, path: &[u8]) -> Option<&(Vec<u8>, String)> {
-        self.index.get(self.index.partition_point(|(other, _)| other.as_slice() < path))
+    fn entry(&self, path: &Path) -> Option<&IndexEntry> {
+        let path = self.own(path)?;
+        self.first_from(path).filter(|first| first.path == path)
+    }
+
+    fn first_from(&self, path: &[u8]) -> Option<&IndexEntry> {
+        self.index.get(self.index.partition_point(|other| other.path.as_slice() < path))
     }
 }
 
@@ -127,7 +139,7 @@ impl<'a> Reader<'a> {
         let Some(location) = location else { return Ok(None) };
         let (config, index) = thread::scope(|scope| {
             let config = scope.spawn(|| Config::read(location.git(self.git), &[]));
-            let index = read_index(&location, self.git);
+            let index = index::read(&location, self.git);
             (config.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), index)
         });
         let step = format!("read the git repository in {}", location.top.display());
@@ -165,16 +177,4 @@ impl<'a> Reader<'a> {
         rules.push(format!("{AGENT_LEFTOVERS}\n").into_bytes());
         rules.join(&b'\n')
     }
-}
-
-fn read_index(location: &Location, git: &Git) -> io::Result<Vec<(Vec<u8>, String)>> {
-    let listing = Git::output(location.git(git).args(["ls-files", "--stage", "-z"]))?;
-    // Each record is `MODE OBJECT STAGE\tPATH`.
-    let entry = |record: &[u8]| {
-        let tab = memchr::memchr(b'\t', record)?;
-        let object = std::str::from_utf8(&record[..tab]).ok()?.split(' ').nth(1)?;
-        Some((record[tab + 1..].to_vec(), object.to_owned()))
-    };
-    let records = listing.split(|byte| *byte == 0).filter(|record| !record.is_empty());
-    records.map(entry).collect::<Option<_>>().ok_or_else(|| io::Error::other("git listed its index in an unknown form"))
 }

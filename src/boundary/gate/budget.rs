@@ -1,0 +1,30 @@
+//! How long a review may take once the run has been interrupted by a signal or the time limit.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+/// How long git gets for one diff, in any run. A reordered file of 50 MB takes it most of a minute.
+const MAX_DIFF: Duration = Duration::from_secs(10);
+/// From the interruption until git is given up.
+const DIFF_AFTER_STOP: Duration = Duration::from_secs(2);
+/// From the interruption until no more files are read.
+const READ_AFTER_STOP: Duration = Duration::from_secs(3);
+
+/// Tells the time since the interruption, which is zero until there is one.
+#[derive(Clone, Copy)]
+pub struct Budget<'a>(pub &'a (dyn Fn() -> Duration + Sync));
+
+impl Budget<'_> {
+    pub const UNLIMITED: Budget<'static> = Budget(&|| Duration::ZERO);
+
+    pub(super) fn may_diff(&self, started: Instant) -> bool {
+        started.elapsed() < MAX_DIFF && self.0() < DIFF_AFTER_STOP
+    }
+
+    pub(super) fn may_read(&self) -> io::Result<()> {
+        match self.0() < READ_AFTER_STOP {
+            true => Ok(()),
+            false => Err(io::Error::new(io::ErrorKind::TimedOut, "the run was stopped, and the time for that ran out")),
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! After a signal or the time limit, a runner waits only a few seconds. This shares them out.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::journal::Journal;
+
+/// From the interruption until the gate's review is abandoned. The gate's own budget ends sooner.
+pub(super) const REVIEW: Duration = Duration::from_millis(3700);
+/// From the interruption until the scratch is left to the next run's sweep.
+const REMOVAL: Duration = Duration::from_millis(4200);
+/// The removal gets this long even if the steps before it were late.
+const MIN_REMOVAL: Duration = Duration::from_millis(400);
+/// The steps before the review count against it up to this much.
+const MAX_HEAD_START: Duration = Duration::from_millis(1200);
+
+/// The time since the interruption, for a review that starts now. It is zero until there is one.
+pub(super) fn for_review(journal: &Arc<Journal>) -> impl Fn() -> Duration + Clone + Send + Sync + use<> {
+    let (journal, started) = (journal.clone(), Instant::now());
+    move || journal.since_interruption().map_or(Duration::ZERO, |since| since.min(started.elapsed() + MAX_HEAD_START))
+}
+
+/// Whether a removal that starts now has to stop.
+pub(super) fn for_removal(journal: &Journal) -> impl Fn() -> bool + Sync {
+    let started = Instant::now();
+    move || journal.since_interruption().is_some_and(|since| since > REMOVAL) && started.elapsed() > MIN_REMOVAL
+}
