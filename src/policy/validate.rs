@@ -63,7 +63,10 @@ fn one_line(value: &str) -> Checked {
 
 fn model(name: &str) -> Checked {
     bare(name)?;
-    require(!name.starts_with('-') && !name.contains(char::is_whitespace), "is not a model's name, such as sonnet")
+    require(
+        !name.starts_with('-') && name.chars().all(|c| c.is_ascii_graphic()),
+        "is not a model's name, such as sonnet",
+    )
 }
 
 fn passed_variable(name: &str, credentials: &[&str], reserved: Option<Reserved>) -> Checked {
