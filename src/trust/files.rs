@@ -42,10 +42,8 @@ impl TrustedFiles {
 
     /// The named policy, or else the nearest default file, or else the built-in policy.
     pub fn policy(&mut self, named: Option<&Path>) -> Result<Policy> {
-        if let Some((anchor, env)) = &self.ci
-            && let Some(entered) = env.path("PWD")
-        {
-            self.reader.check_working_directory(&entered, &self.current, anchor, env)?;
+        if let Some((anchor, env)) = &self.ci {
+            self.reader.check_working_directory(&self.current, anchor, env)?;
         }
         let (path, text) = match named {
             Some(path) => (path.to_owned(), self.read_start(path)?.ok_or_else(|| self.missing("policy", path))?),

@@ -37,25 +37,30 @@ pub fn too_large(path: &Path) -> Failure {
 pub struct Reader(Option<Commit>);
 
 impl Reader {
-    /// Refuses a working directory that `entered`, the path that the job gave, reaches by a link which the trusted
-    /// commit lacks. With such a link a pull request would choose where the search for the policy starts.
-    pub fn check_working_directory(
-        &mut self,
-        entered: &Path,
-        current: &Path,
-        anchor: &Anchor,
-        env: &Environment,
-    ) -> Result<()> {
-        if entered == current || !entered.canonicalize().is_ok_and(|real| real == current) {
-            return Ok(());
-        }
+    /// Refuses a working directory behind a link or a submodule that the trusted commit lacks. With either, a pull
+    /// request would choose where the search for the policy starts.
+    pub fn check_working_directory(&mut self, current: &Path, anchor: &Anchor, env: &Environment) -> Result<()> {
         let checkouts = checkouts(current, anchor);
         let mut walk = Walk { checkouts: &checkouts, anchor, env, commit: &mut self.0, has_entered: false };
-        if walk.resolve(entered, &mut PolicySource::default())? == current {
-            return Ok(());
+        let refuse = |path: &Path, what| {
+            let reason = format!("{} leads through a {what} that the trusted commit does not have", path.display());
+            Err(Failure::invalid(reason).with_fix("start Cordon in a folder of that commit"))
+        };
+        // The shell keeps the path that the job gave, with its links.
+        let entered = env.path("PWD").filter(|it| it != current && it.canonicalize().is_ok_and(|real| real == current));
+        if let Some(entered) = entered
+            && walk.resolve(&entered, &mut PolicySource::default())? != current
+        {
+            return refuse(&entered, "link");
         }
-        let reason = format!("{} leads through a link that the trusted commit does not have", entered.display());
-        Err(Failure::invalid(reason).with_fix("start Cordon in the folder itself"))
+        if let [inner, outer] = &checkouts[..]
+            && let Ok(name) = inner.strip_prefix(outer)
+            && inner.join(".git").is_file()
+            && matches!(walk.commit(outer)?.entry(name)?, Entry::Folder)
+        {
+            return refuse(current, "submodule");
+        }
+        Ok(())
     }
 
     pub fn read(
