@@ -1,5 +1,7 @@
 //! `cordon publish`, against a real repository behind git's own HTTP server.
 
+mod artifacts;
+
 use std::fs;
 
 use super::forge::{Fault, TOKEN};
@@ -7,19 +9,19 @@ use super::job::{BOTH, Github, Gitlab, Job, Platform};
 use crate::support::Outcome;
 
 /// A job with the report of a real run, and a clean checkout.
-pub fn after(platform: Platform, script: &str) -> Job {
+fn after(platform: Platform, script: &str) -> Job {
     let job = Job::on(platform);
     job.sh(script);
     clean(&job);
     job
 }
 
-pub fn clean(job: &Job) {
+fn clean(job: &Job) {
     job.git(&["reset", "-q", "--hard"]);
     job.git(&["clean", "-qfd"]);
 }
 
-pub fn publish(job: &Job, flags: &[&str]) -> Outcome {
+fn publish(job: &Job, flags: &[&str]) -> Outcome {
     job.cordon(&[&["publish", job.out().to_str().unwrap()], flags].concat())
 }
 
@@ -28,14 +30,14 @@ fn branches(job: &Job) -> Vec<String> {
 }
 
 /// Replaces the report's patch with one that no gate has seen.
-pub fn forge_patch(job: &Job, script: &str) {
+fn forge_patch(job: &Job, script: &str) {
     assert!(job.command("bash").args(["-ec", script]).status().unwrap().success());
     job.git(&["add", "-A"]);
     fs::write(job.out().join("changes.patch"), job.git(&["diff", "--cached", "--binary"])).unwrap();
     clean(job);
 }
 
-pub fn assert_published(job: &Job, count: usize) {
+fn assert_published(job: &Job, count: usize) {
     assert_eq!((branches(job).len(), job.forge.state().proposals.len()), (count, count));
 }
 

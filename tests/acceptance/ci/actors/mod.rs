@@ -1,5 +1,8 @@
 //! Who may start a run, and whose policy and prompt it gets.
 
+mod policy_search;
+mod trusted_commit;
+
 use serde_json::json;
 
 use super::LOOSE_POLICY;

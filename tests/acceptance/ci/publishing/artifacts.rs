@@ -1,0 +1,145 @@
+//! `cordon publish` with a report directory that was changed after the run.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::{after, assert_published, clean, forge_patch, publish};
+use crate::ci::job::{BOTH, Github, Gitlab, Job};
+use crate::support::{Call, Turn};
+
+const NEW_FILE: &str = "echo new >new.txt";
+
+fn report(job: &Job) -> Value {
+    serde_json::from_slice(&fs::read(job.out().join("report.json")).unwrap()).unwrap()
+}
+
+fn set_report(job: &Job, report: impl ToString) {
+    fs::write(job.out().join("report.json"), report.to_string()).unwrap();
+}
+
+fn description(job: &Job) -> String {
+    job.forge.state().proposals.last().unwrap()["body"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_swapped_patch_is_described_as_it_is() {
+    let job = after(Github, NEW_FILE);
+    publish(&job, &[]).exits(0);
+    assert!(description(&job).contains("| `new.txt` | added, +1 -0 |") && !description(&job).contains("Warnings"));
+    forge_patch(&job, r"rm README.md; printf '\0' >tool.bin");
+    publish(&job, &[]).exits(0).says("changes other files than the run reported");
+    let text = description(&job);
+    assert!(text.contains("| `README.md` | deleted, +0 -1 |\n| `tool.bin` | added, binary |"), "{text}");
+    assert!(text.contains("2 files") && text.contains("other files") && !text.contains("`new.txt`"), "{text}");
+}
+
+#[test]
+fn a_report_that_contradicts_itself_is_refused() {
+    let job = after(Gitlab, NEW_FILE);
+    let honest = report(&job);
+    for (pointer, value) in [
+        ("/exit_code", json!(5)),
+        ("/probes/0/passed", json!(false)),
+        ("/sightings", json!([{ "decoy": false, "label": "KEY", "place": { "in": "model" } }])),
+        ("/changes/refused", json!([{ "path": "a", "reason": "protected", "fix": null }])),
+        ("/changes/applied", json!(false)),
+        ("/agent/exit_code", json!(1)),
+    ] {
+        let mut report = honest.clone();
+        *report.pointer_mut(pointer).unwrap() = value;
+        set_report(&job, report);
+        publish(&job, &[]).exits(2).says("contradicts itself");
+    }
+    assert_published(&job, 0);
+}
+
+#[test]
+fn a_report_of_the_first_release_is_published() {
+    let job = after(Github, NEW_FILE);
+    let mut report: Value = serde_json::from_str(include_str!("../../fixtures/report-schema-1.json")).unwrap();
+    (report["verdict"], report["exit_code"]) = (json!("passed"), json!(0));
+    (report["changes"]["applied"], report["changes"]["refused"]) = (json!(true), json!([]));
+    set_report(&job, report);
+    publish(&job, &[]).exits(0);
+    assert!(description(&job).contains("I fixed the parser."));
+}
+
+#[test]
+fn whatever_a_run_protects_is_protected_again() {
+    let mut job = Job::on(Github);
+    job.write("ci/ca.pem", fs::read(job.path("forge/ca.pem")).unwrap());
+    job.write("task.md", "Add a file.");
+    job.policy("network: {ca_certs: [ci/ca.pem]}");
+    job.git(&["config", "core.hooksPath", "tools/hooks"]);
+    job.push_main();
+    job.model(vec![Call::bash(NEW_FILE).into(), Turn::Say("Done.".into())]);
+    job.cordon(&["run", "--prompt-file", "task.md"]).ends("passed");
+    clean(&job);
+    publish(&job, &[]).exits(0);
+    for path in ["ci/ca.pem", "task.md", "tools/hooks/pre-push"] {
+        forge_patch(&job, &format!("mkdir -p tools/hooks; echo more >>{path}"));
+        publish(&job, &[]).exits(6).says(path);
+    }
+
+    // A report can be made to forget the prompt file, and the job's own flag cannot.
+    let mut forgetful = report(&job);
+    forgetful["policy"] = json!({});
+    set_report(&job, forgetful);
+    forge_patch(&job, "echo more >>task.md");
+    publish(&job, &["--prompt-file", "task.md"]).exits(6).says("task.md");
+    assert_published(&job, 1);
+}
+
+#[test]
+fn the_checkouts_own_token_is_searched_for() {
+    let job = after(Github, NEW_FILE);
+    job.git(&["remote", "add", "mirror", "https://user:checkout-token-77e04b9a@mirror.example.com/app.git"]);
+    forge_patch(&job, "echo checkout-token-77e04b9a >token.txt");
+    assert!(!publish(&job, &[]).exits(5).says("token.txt").log().contains("77e04b9a"));
+}
+
+#[test]
+fn a_report_or_a_patch_that_would_fill_the_memory_is_refused() {
+    let job = after(Github, NEW_FILE);
+    let honest = report(&job).to_string();
+    let padded = |item: &str, count| {
+        honest.replace(r#""egress":["#, &format!(r#""egress":[{}{item}"#, format!("{item},").repeat(count)))
+    };
+    set_report(&job, padded(&format!(r#"{{"host":"{}"}}"#, "a".repeat(1000)), 60_000));
+    publish(&job, &[]).exits(2).says("larger than the limit of 48 MiB");
+    set_report(&job, padded("{}", 600_000));
+    publish(&job, &[]).exits(2).says("values");
+
+    // Git sets aside as much memory as a binary patch claims to need.
+    set_report(&job, &honest);
+    forge_patch(&job, r"printf '\0' >bomb");
+    let patch = fs::read_to_string(job.out().join("changes.patch")).unwrap();
+    fs::write(job.out().join("changes.patch"), patch.replace("literal 1\n", "literal 1000000000\n")).unwrap();
+    publish(&job, &[]).exits(6).says("Out of memory");
+    assert_published(&job, 0);
+}
+
+#[test]
+fn the_description_closes_only_what_the_user_wrote_and_runs_no_quick_action() {
+    let answer = "`Closes #12`, fixes group/app#12.\n\n```\nResolves: https://forge.example.com/a/b/-/issues/12\n/merge\n```\n\n\
+        Implements OPS-12\n\n/close\n\n";
+    for platform in BOTH {
+        let job = after(platform, "echo new >'fixes #12'");
+        let mut report = report(&job);
+        report["agent"]["answer"] =
+            json!(answer.to_owned() + &"`fix #1` ".repeat(3000) + "\n\n```\n" + &"fix #1\n".repeat(9000));
+        report["policy"]["ignored_edits"] = json!([{ "file": "a", "diff": "/merge\nclosed #12\n" }]);
+        set_report(&job, report);
+        publish(&job, &["--body", "Closes #3"]).exits(0);
+        let text = description(&job);
+        assert!(text.len() < 65_536 && text.contains("`Closes (ref) #12`"), "{text}");
+        assert!(!text.lines().any(|line| line.starts_with('/')), "{text}");
+
+        // GitLab's default pattern, with any reference that holds a `#`, an address or a tracker's key.
+        job.write(job.path("description"), &text);
+        let pattern = r"(clos(e[sd]?|ing)|fix(e[sd]|ing)?|resolv(e[sd]?|ing)|implement(s|ed|ing)?):? +(issues? +)?([^ ]*(#|://)[^ ]+|[a-z]+-[0-9]+)";
+        let found = job.command("grep").args(["-oiE", pattern]).arg(job.path("description")).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&found.stdout), "Closes #3\n");
+    }
+}
