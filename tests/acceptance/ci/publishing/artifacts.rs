@@ -57,7 +57,7 @@ fn a_report_that_contradicts_itself_is_refused() {
 #[test]
 fn a_report_of_the_first_release_is_published() {
     let job = after(Github, NEW_FILE);
-    let mut report: Value = serde_json::from_str(include_str!("../../fixtures/report-schema-1.json")).unwrap();
+    let mut report: Value = serde_json::from_str(include_str!("../../../fixtures/report-schema-1.json")).unwrap();
     (report["verdict"], report["exit_code"]) = (json!("passed"), json!(0));
     (report["changes"]["applied"], report["changes"]["refused"]) = (json!(true), json!([]));
     set_report(&job, report);
@@ -142,4 +142,12 @@ fn the_description_closes_only_what_the_user_wrote_and_runs_no_quick_action() {
         let found = job.command("grep").args(["-oiE", pattern]).arg(job.path("description")).output().unwrap();
         assert_eq!(String::from_utf8_lossy(&found.stdout), "Closes #3\n");
     }
+}
+
+#[test]
+fn a_patch_with_a_file_that_cannot_be_searched_is_refused() {
+    let job = after(Github, NEW_FILE);
+    forge_patch(&job, "head -c 200M /dev/zero | gzip | gzip >bomb.gz");
+    publish(&job, &[]).exits(6).says("bomb.gz (it cannot be searched for secrets");
+    assert_published(&job, 0);
 }
