@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::branch::Change;
 use super::tree::{self, Entry, LINK, SUBMODULE};
-use crate::base::event::{ChangeKind, FileStat};
+use crate::base::event::{ChangeKind, FileStat, RefusedPath};
 use crate::base::secrets::Secrets;
 use crate::base::verdict::{Failure, Result, Step, Verdict};
 use crate::boundary::gate::{self, MAX_PATCH_BYTES, MAX_PATHS, Node, Rules};
@@ -32,13 +32,9 @@ pub fn judge(mirror: &Mirror, change: &Change, rules: &Rules, secrets: &Secrets)
     let wanted = changed.iter().flat_map(|path| sides(*path)).filter(|entry| entry.mode != SUBMODULE).chain(links);
     let blobs = tree::read(mirror, wanted.collect()).or_invalid(step)?;
     let contents = |entry: &Entry| blobs.get(entry.object.as_str()).map_or(&[][..], Vec::as_slice);
+    let mut refused = Vec::new();
     for (path, entry) in changed.iter().filter_map(|path| after.get_key_value(*path)) {
-        let found =
-            [path.as_os_str().as_bytes(), contents(entry)].into_iter().flat_map(|bytes| secrets.find(bytes)).next();
-        if let Some(found) = found {
-            let reason = format!("the value of {} is in {}", found.label, secrets.redact(&path.to_string_lossy()));
-            return Err(Failure::new(Verdict::Leak, reason).with_fix("revoke it, and delete the run's artifact"));
-        }
+        refused.extend(search(path, contents(entry), secrets)?);
     }
 
     let node = |entry: &Entry| Node::of_mode(entry.mode, || OsStr::from_bytes(contents(entry)).into());
@@ -49,7 +45,8 @@ pub fn judge(mirror: &Mirror, change: &Change, rules: &Rules, secrets: &Secrets)
         Ok(Box::new(Cursor::new(blob.unwrap_or_default())) as _)
     };
     let files = gate::Contents { paths: before.keys().cloned().collect(), open };
-    gate::refusal_of(&rules.judge_with_contents(&layout, &files, &edits)).map_or(Ok(()), Err)?;
+    refused.extend(rules.judge_with_contents(&layout, &files, &edits));
+    gate::refusal_of(&refused).map_or(Ok(()), Err)?;
 
     let stats = tree::count_lines(mirror, change).or_invalid(step)?.into_iter().map(|(path, lines)| {
         let change = match (before.get(&path), after.get(&path)) {
@@ -61,4 +58,16 @@ pub fn judge(mirror: &Mirror, change: &Change, rules: &Rules, secrets: &Secrets)
         FileStat { path: path.to_string_lossy().into(), change, binary: lines.is_none(), insertions, deletions }
     });
     Ok(stats.collect())
+}
+
+/// Fails on a secret. A file in which one could hide from the search is refused, as in a run.
+fn search(path: &Path, contents: &[u8], secrets: &Secrets) -> Result<Option<RefusedPath>> {
+    let (name, mut scanner) = (path.to_string_lossy(), secrets.scanner());
+    scanner.feed(contents);
+    if let Some(found) = secrets.find(path.as_os_str().as_bytes()).into_iter().chain(scanner.found()).next() {
+        let reason = format!("the value of {} is in {}", found.label, secrets.redact(&name));
+        return Err(Failure::new(Verdict::Leak, reason).with_fix("revoke it, and delete the run's artifact"));
+    }
+    let reason = scanner.opaque().map(|why| format!("it cannot be searched for secrets: {why}"));
+    Ok(reason.map(|reason| RefusedPath { path: name.into(), reason: reason.into(), fix: None }))
 }

@@ -7,7 +7,6 @@ mod branch;
 mod description;
 mod judge;
 mod tree;
-mod unsearchable;
 
 use std::path::{Path, PathBuf};
 
@@ -95,7 +94,6 @@ pub async fn publish(options: &PublishOptions, ci: &Ci, env: &Environment, curre
             let branch = Branch::new(&mirror, &proposal, &patch)?;
             let change = branch.apply_to_base()?;
             let diffstat = judge::judge(&mirror, &change, &rules, &secrets)?;
-            unsearchable::refuse(&mirror, &change, &secrets)?;
             let body = description::describe(ci, options.body.as_deref(), report, diffstat, &secrets)?;
             branch.push(&change, env)?;
             proposal.body = body;
