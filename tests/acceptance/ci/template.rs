@@ -27,8 +27,7 @@ fn pipeline(runner: &Runner, variables: &[String]) -> Outcome {
 }
 
 fn gitlab_ci_local(runner: &Runner, flags: &[&str], variables: &[String]) -> Outcome {
-    let node = cordon::host::find_program("node", &cordon::host::Environment::of_this_process(), "/".as_ref());
-    let mut command = runner.command(node.expect("the tests need node"));
+    let mut command = runner.command(cached("node/bin/node"));
     command.arg(cached("gitlab-ci-local/node_modules/.bin/gitlab-ci-local")).args(["--variable", "GITLAB_CI=true"]);
     command.args(flags).args(variables.iter().flat_map(|variable| ["--variable", variable]));
     command.arg("--variable").arg(format!("CORDON_ROOT={}", runner.path("root").display()));
