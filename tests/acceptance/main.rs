@@ -19,3 +19,4 @@ mod layout;
 mod policy;
 mod probes;
 mod provision;
+mod suite;

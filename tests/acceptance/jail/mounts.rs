@@ -11,12 +11,15 @@ fn folder_in_var_tmp() -> TempDir {
     tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir_in("/var/tmp").unwrap()
 }
 
-/// Has bubblewrap refuse what 0.8.0 does and later releases allow: a link where the host's shows already.
+/// Has bubblewrap refuse what 0.8.0 does and later releases allow: a link where the host's shows already, and a
+/// mount through a link.
 fn with_an_old_bubblewrap(runner: &Runner) {
     let check = r#"for ((at = 0; at < ${#args[@]}; at++)); do
         case ${args[at]} in
-        --ro-bind) [ "${args[at+2]}" = /etc ] || bound+=("${args[at+2]}") ;;
-        --symlink) for folder in "${bound[@]}"; do
+        --ro-bind) bound+=("${args[at+2]}"); for link in "${links[@]}"; do
+            [[ ${args[at+2]} == "$link"/* ]] && echo "bwrap: Can't mkdir parents for ${args[at+2]}" >&2 && exit 1
+        done ;;
+        --symlink) links+=("${args[at+2]}"); for folder in "${bound[@]}"; do
             [[ ${args[at+2]} == "$folder"/* ]] && echo "bwrap: Can't make symlink at ${args[at+2]}: File exists" >&2 && exit 1
         done ;;
         esac
@@ -26,6 +29,7 @@ fn with_an_old_bubblewrap(runner: &Runner) {
 
 as_both_users! {
     fn a_toolchain_under_var_tmp_runs_and_its_neighbours_are_absent(runner) {
+        with_an_old_bubblewrap(&runner);
         let folder = folder_in_var_tmp();
         runner.script(folder.path().join("tool/bin/tool"), "echo works");
         runner.write(folder.path().join("token"), "private");

@@ -46,12 +46,6 @@ impl Runner {
         Self::new()
     }
 
-    /// Use [`Self::root`] instead.
-    #[allow(dead_code)]
-    pub fn as_root() -> Option<Self> {
-        Some(Self::root())
-    }
-
     pub fn by(user: User) -> Self {
         assert!(std::env::var_os("CORDON_TEST_ISOLATED").is_some(), "run the tests with cargo, which isolates them");
         let folder =
@@ -173,7 +167,7 @@ impl Runner {
     }
 
     /// The project may lie in a home that the ordinary user cannot enter.
-    fn reachable(&self, program: &Path) -> PathBuf {
+    pub fn reachable(&self, program: &Path) -> PathBuf {
         if !self.switch_user {
             return program.to_owned();
         }
