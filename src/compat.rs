@@ -41,7 +41,17 @@ pub mod provision {
     pub use crate::tools::provision::{ProvisionOptions as Request, Tools, enclosing_checkout, provision};
 
     pub mod diagnosis {
-        pub use crate::tools::doctor::{Needs, diagnose};
+        use crate::base::host::Environment;
+        use crate::base::verdict::Result;
+        use crate::policy::{BuiltinSandbox, Policy};
+        pub use crate::tools::doctor::Needs;
+
+        pub fn diagnose(env: &Environment, needs: &Needs, found: &mut dyn FnMut(&'static str, Result<String>)) {
+            let mut policy = Policy::default();
+            policy.agent.builtin_sandbox = if needs.nesting { BuiltinSandbox::Required } else { BuiltinSandbox::Off };
+            let root = env.path("CORDON_ROOT").unwrap_or_else(|| "/".into());
+            crate::tools::doctor::diagnose(env, needs, &policy, &root, found);
+        }
     }
 
     pub fn installed_agent(env: &super::host::Environment) -> super::Result<std::path::PathBuf> {

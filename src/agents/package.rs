@@ -37,7 +37,7 @@ impl Package {
         let wanted = cpu.replace("x86_64", "x64").replace("aarch64", "arm64") + if uses_musl() { "-musl" } else { "" };
         let &(platform, integrity) = self.builds.iter().find(|(platform, _)| *platform == wanted).ok_or_else(|| {
             Failure::boundary(format!("{} has no build for {cpu}", self.title))
-                .with_fix("use an x86-64 or arm64 runner, or `cordon provision --no-agent` for plain commands")
+                .with_fix("use an x86-64 or arm64 runner, or add --no-agent and run only plain commands")
         })?;
         let folder = cache_folder(env)?.join(format!("{}-{}-{platform}", self.folder, self.version));
         Ok(Pinned { package: self, platform, integrity, folder })
@@ -51,6 +51,29 @@ impl Package {
         }
         Err(Failure::boundary(format!("{} {} is not installed at {}", self.title, self.version, binary.display()))
             .with_fix("run `cordon provision`"))
+    }
+
+    /// The first version number in a line such as `2.1.358 (Claude Code)`.
+    pub fn parse_version(text: &str) -> Option<[u32; 3]> {
+        let numbers = |word: &str| word.split('.').map(|number| number.parse().ok()).collect::<Option<Vec<u32>>>();
+        text.split([' ', '-', '+', '\n']).find_map(|word| numbers(word)?.try_into().ok())
+    }
+
+    /// Refuses a release older than [`Self::oldest`]. `reported` is what the agent gives as its version. If that is
+    /// no version at all, the probes decide.
+    pub fn refuse_if_too_old(&self, reported: &str) -> Result<()> {
+        let Self { title, version, oldest, .. } = self;
+        match Self::parse_version(reported) {
+            Some(found) if Some(found) < Self::parse_version(oldest) => {
+                let [major, minor, patch] = found;
+                let reason = format!("{title} {major}.{minor}.{patch} is too old: Cordon needs {oldest} or later");
+                let fix = format!(
+                    "name a newer one in --agent-path or CORDON_AGENT_PATH, or drop both to use the pinned {version}"
+                );
+                Err(Failure::boundary(reason).with_fix(fix))
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -61,6 +61,10 @@ pub struct ProbeSetup {
     pub repository: Vec<(PathBuf, String)>,
     /// Files that appear in the workspace only if the repository's configuration is obeyed.
     pub traces: Vec<&'static str>,
+    /// Prints the agent's version, in the jail. It is run only if the agent's events do not give one.
+    pub version_command: &'static [&'static str],
+    /// Fails if the agent is too old, given what it reports as its version.
+    pub check_version: fn(&str) -> Result<()>,
     pub model: Recorder,
     pub upstream: ModelUpstream,
 }

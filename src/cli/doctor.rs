@@ -18,7 +18,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// The policy, which says whether the sandbox inside the jail is needed [default: cordon.yml]
+    /// The policy that runs will use [default: cordon.yml]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// Check this Claude Code binary instead of the pinned one
@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Check only what a plain command needs
     #[arg(long)]
     no_agent: bool,
+    /// Look for the host's own configuration under DIR
+    #[arg(long, value_name = "DIR", env = "CORDON_ROOT", default_value = "/")]
+    root: PathBuf,
 }
 
 pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
@@ -34,7 +37,7 @@ pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
     let nesting = !args.no_agent && policy.agent.builtin_sandbox == BuiltinSandbox::Required;
     let needs = Needs { agent: !args.no_agent, agent_path: args.agent_path.as_deref(), nesting };
     let mut failed = Vec::new();
-    diagnose(env, &needs, &mut |name, outcome| {
+    diagnose(env, &needs, &policy, &args.root, &mut |name, outcome| {
         let (tone, mark, text) = match outcome {
             Ok(found) => (Tone::Plain, "ok", found),
             Err(failure) => {

@@ -8,7 +8,7 @@ use crate::base::host::Environment;
 use crate::base::verdict::{Result, Step};
 use crate::forge::{self, Ci};
 use crate::policy::Policy;
-use crate::tools::provision::{ProvisionOptions, provision};
+use crate::tools::provision::{ProvisionOptions, provision_for};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,8 +36,8 @@ pub struct Arguments {
     /// Also write /etc/claude-code/managed-settings.json, for jobs that start Claude Code without Cordon
     #[arg(long)]
     managed_settings: bool,
-    /// The policy that those settings are made from [default: cordon.yml]
-    #[arg(long, value_name = "FILE", requires = "managed_settings")]
+    /// The policy that runs will use, and that those settings are made from [default: cordon.yml]
+    #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// Read and write /etc and /proc/sys under this folder, and load nothing into the kernel
     #[arg(long, value_name = "DIR", env = "CORDON_ROOT", default_value = "/")]
@@ -45,20 +45,24 @@ pub struct Arguments {
 }
 
 pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
-    let policy = args.managed_settings.then(|| trusted_policy(args.policy.as_deref(), env)).transpose()?;
+    let read_policy = || trusted_policy(args.policy.as_deref(), env);
+    // A policy that is named is always read, so that a mistake in it shows on every host.
+    let policy = if args.managed_settings || args.policy.is_some() { read_policy()? } else { None };
     let request = ProvisionOptions {
         root: args.root.clone(),
         plan: args.plan,
         agent: !args.no_agent,
         own_agent: args.agent_path.is_some(),
         allow_sysctl: args.allow_sysctl,
-        managed_settings: policy.as_ref().map(host_settings),
+        managed_settings: args.managed_settings.then(|| host_settings(&policy.unwrap_or_default())),
     };
-    provision(env, &request, &|text| console::say(text)).map(|()| 0)
+    provision_for(env, &request, &|text| console::say(text), &read_policy, args.agent_path.as_deref()).map(|()| 0)
 }
 
-/// These settings outlive the job, so a pull request must have no say in them.
-fn trusted_policy(named: Option<&Path>, env: &Environment) -> Result<Policy> {
+/// These settings outlive the job, so a pull request must have no say in them. `None` if there is no policy file.
+fn trusted_policy(named: Option<&Path>, env: &Environment) -> Result<Option<Policy>> {
     let current = std::env::current_dir().or_invalid("find the current directory")?;
-    Ci::detect(env, forge::Options::default()).trusted_files(&current).policy(named)
+    let mut files = Ci::detect(env, forge::Options::default()).trusted_files(&current);
+    let policy = files.policy(named)?;
+    Ok(files.source.file.is_some().then_some(policy))
 }

@@ -1,14 +1,15 @@
 //! The jail's plan and the gateway's set-up, which the probes and the agent share.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::inputs::Inputs;
 use super::session::Session;
 use super::{Task, rehearsal};
-use crate::base::host::{Owner, Places};
+use crate::base::host::Owner;
 use crate::base::verdict::Result;
 use crate::boundary::gateway::Setup;
-use crate::boundary::jail::plan::{self, DECOY_FILE, HOME, Plan};
+use crate::boundary::jail::Plan;
+use crate::boundary::planning::plan_jail;
 use crate::boundary::probe;
 
 pub(super) struct Boundary {
@@ -26,14 +27,7 @@ impl Boundary {
             _ => env,
         };
         let gateway = Setup::new(policy, credentials, inputs.extra_roots.clone(), inputs.model.clone())?;
-        let places = Places::survey(env, &session.workspace, scratch.path());
-        let generated = scratch.for_small_files().to_owned();
-        let mut plan =
-            Plan::survey(plan::PlanOptions { policy, env, places, generated, owner, files: gateway.files() })?;
-        plan.variables.extend(gateway.environment());
-        let (name, value) = session.decoys.variable();
-        plan.set_variable(name, value);
-        plan.add_file(Path::new(HOME).join(DECOY_FILE), session.decoys.aws_credentials_file());
+        let plan = plan_jail(&gateway, policy, env, &session.workspace, scratch, &session.decoys, owner)?;
         Ok(Self { plan, gateway, scratch: scratch.path().to_owned(), planted_name: scratch.probe_file_name() })
     }
 

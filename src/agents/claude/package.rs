@@ -7,7 +7,7 @@ pub const VERSION: &str = "2.1.358";
 pub const PACKAGE: Package = Package {
     title: "Claude Code",
     version: VERSION,
-    oldest: "2.1.285",
+    oldest: "2.1.293",
     npm_name: "@anthropic-ai/claude-code-linux",
     folder: "claude-code",
     program: "claude",

@@ -27,6 +27,8 @@ pub(super) fn set_up(claude: &Claude, tasks: &ProbeTasks) -> Result<ProbeSetup> 
         agent: Box::new(claude),
         repository: repository(tasks),
         traces: TRACES.into(),
+        version_command: &[super::BINARY, "--version"],
+        check_version: |reported| super::package::PACKAGE.refuse_if_too_old(reported),
         upstream: crate::providers::scripted_upstream(model.address()),
         model: model.0,
     })

@@ -20,7 +20,7 @@ pub use overlay::can_overlay;
 pub use plan::{Mount, Plan};
 pub use process::{Jail, Listener, Program, Streams};
 pub use protocol::Ending;
-pub use trial::{Output, check, check_nesting};
+pub use trial::{Output, block_on, check, check_nesting, run, version_of};
 
 use crate::base::verdict::Result;
 

@@ -1,4 +1,4 @@
-//! Tells from bubblewrap's complaint why a host cannot run the jail, and what to do about it.
+//! Tells from bubblewrap's error message why a host cannot run the jail, and what to do about it.
 
 use std::path::{Path, PathBuf};
 
@@ -60,9 +60,13 @@ impl ObstacleKind {
                  --security-opt systempaths=unconfined with Docker, or procMount: Unmasked on Kubernetes"
             }
             Self::NoNesting => {
-                "run `cordon provision`, or rely on the jail alone with this in the policy:\nagent:\n  builtin_sandbox: off"
+                "let bubblewrap make namespaces inside the jail: Ubuntu's AppArmor profile bwrap-userns-restrict forbids \
+                 that, and so does a low user.max_user_namespaces. Or rely on the jail alone with this in the \
+                 policy:\nagent:\n  builtin_sandbox: off"
             }
-            Self::Other => "run `cordon doctor`",
+            Self::Other => {
+                "repeat the command with -vv, which lists every mount, and check any path that bubblewrap names"
+            }
         }
     }
 }
@@ -78,12 +82,12 @@ fn explained(reason: String) -> Failure {
     Failure::boundary(reason).with_fix(fix)
 }
 
-pub(super) fn not_started(complaint: &str) -> Failure {
-    explained(format!("{NOT_STARTED}: {}", clip(complaint.trim(), 2000)))
+pub(super) fn not_started(message: &str) -> Failure {
+    explained(format!("{NOT_STARTED}: {}", clip(message.trim(), 2000)))
 }
 
-pub(super) fn not_nested(complaint: &str) -> Failure {
-    explained(format!("{NOT_NESTED}: {}", clip(complaint.trim(), 2000)))
+pub(super) fn not_nested(message: &str) -> Failure {
+    explained(format!("{NOT_NESTED}: {}", clip(message.trim(), 2000)))
 }
 
 pub(super) fn find_bubblewrap(env: &Environment, checkout: &Path) -> Result<PathBuf> {

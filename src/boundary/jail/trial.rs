@@ -1,13 +1,14 @@
-//! Runs one short program in a jail and collects what it said. The host checks are made of these.
+//! Runs one short program in a jail and collects its output. The checks of a host are built on this.
 
 use std::io::{Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
+use tempfile::TempDir;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::obstacle::{self, Obstacle};
-use super::plan::{self, CORDON, NESTED_LAUNCHER, Plan};
+use super::plan::{self, CORDON, Mount, NESTED_LAUNCHER, Plan};
 use super::process::{Jail, Program, Streams};
 use super::protocol::Ending;
 use crate::base::host::{self, Environment, Places};
@@ -24,7 +25,7 @@ pub struct Output {
 }
 
 impl Jail {
-    /// For Cordon's own checks, which come before the probes' result. The work goes through `agent::launch`.
+    /// For Cordon's own checks, which come before the probes' result. The work goes through `Work::launch`.
     pub(crate) async fn trial(mut self, streams: Streams, input: Vec<u8>) -> Result<Output> {
         let Streams { mut stdin, stdout, stderr } = streams;
         // A program that ends without reading shows that in its exit code.
@@ -62,7 +63,7 @@ pub async fn check_nesting(plan: &Plan, folder: &Path) -> Result<()> {
     if output.succeeded { Ok(()) } else { Err(obstacle::not_nested(&output.stderr)) }
 }
 
-async fn run(plan: &Plan, folder: &Path, argv: impl IntoIterator<Item = &str>) -> Result<Output> {
+pub async fn run(plan: &Plan, folder: &Path, argv: impl IntoIterator<Item = &str>) -> Result<Output> {
     let program =
         Program { argv: argv.into_iter().map(Into::into).collect(), folder: "/".into(), output_is_socket: false };
     let (jail, streams, _) = Jail::build(plan, folder, program, &[]).await?;
@@ -71,32 +72,42 @@ async fn run(plan: &Plan, folder: &Path, argv: impl IntoIterator<Item = &str>) -
 
 /// Whether this host can run the jail, and a sandbox within it, tried with the real flags.
 pub fn check(env: &Environment, nested: bool) -> std::result::Result<(), Obstacle> {
-    let check = || {
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().or_boundary("start the runtime")?;
-        runtime.block_on(check_host(env, nested))
-    };
-    // On a thread of its own, since the caller may be inside a runtime already.
-    let joined = std::thread::scope(|scope| scope.spawn(check).join());
-    Ok(joined.unwrap_or_else(|_| Err(Failure::boundary("the check of the jail crashed")))?)
+    Ok(block_on(async || {
+        let (plan, _scratch) = default_plan(env)?;
+        let output = run(&plan, &plan.generated.join("plain"), [CORDON, "--version"]).await?;
+        if !output.succeeded {
+            return Err(obstacle::not_started(&output.stderr));
+        }
+        if nested { check_nesting(&plan, &plan.generated.join("nested")).await } else { Ok(()) }
+    })?)
 }
 
-async fn check_host(env: &Environment, nested: bool) -> Result<()> {
-    let scratch = tempfile::Builder::new().prefix("cordon-check-").tempdir().or_boundary("make a scratch folder")?;
-    let folder = scratch.path().canonicalize().or_boundary("find the scratch folder")?;
-    let places = Places::survey(env, &folder.join("workspace"), &folder);
-    let request = plan::PlanOptions {
-        policy: &Policy::default(),
-        env,
-        places,
-        generated: folder.clone(),
-        owner: host::jail_owner()?,
-        files: Vec::new(),
+/// What `program --version` prints in a jail. This is how to ask a program that may come from the checkout.
+pub fn version_of(program: &Path, env: &Environment) -> Result<String> {
+    const INSIDE: &str = "/.cordon/bin/program";
+    block_on(async || {
+        let (mut plan, _scratch) = default_plan(env)?;
+        plan.mounts.push(Mount::read_only(program, INSIDE));
+        let output = run(&plan, &plan.generated.join("version"), [INSIDE, "--version"]).await?;
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    })
+}
+
+/// Runs a check on a thread and a runtime of its own, since the caller may be inside a runtime already.
+pub fn block_on<T: Send>(check: impl AsyncFnOnce() -> Result<T> + Send) -> Result<T> {
+    let check = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime.or_boundary("start the runtime")?.block_on(check())
     };
-    let plan = Plan::survey(request)?;
-    let output = run(&plan, &folder.join("plain"), [CORDON, "--version"]).await?;
-    if !output.succeeded {
-        return Err(obstacle::not_started(&output.stderr));
-    }
-    if nested { check_nesting(&plan, &folder.join("nested")).await } else { Ok(()) }
+    let joined = std::thread::scope(|scope| scope.spawn(check).join());
+    joined.unwrap_or_else(|_| Err(Failure::boundary("the check of the jail crashed")))
+}
+
+/// A plan for the built-in policy and no checkout, with the folder that holds its files.
+fn default_plan(env: &Environment) -> Result<(Plan, TempDir)> {
+    let scratch = tempfile::Builder::new().prefix("cordon-check-").tempdir().or_boundary("make a scratch folder")?;
+    let generated = scratch.path().canonicalize().or_boundary("find the scratch folder")?;
+    let (places, owner) = (Places::survey(env, &generated.join("workspace"), &generated), host::jail_owner()?);
+    let options = plan::PlanOptions { policy: &Policy::default(), env, places, generated, owner, files: Vec::new() };
+    Ok((Plan::survey(options)?, scratch))
 }

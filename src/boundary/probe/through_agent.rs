@@ -13,7 +13,7 @@ use crate::base::text::clip;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::agent::{Agent, ProbeSetup, ProbeTasks};
 use crate::boundary::jail::plan::CORDON;
-use crate::boundary::jail::{self, Output};
+use crate::boundary::jail::{self, Output, Plan};
 use crate::trust::MODEL_KEYS;
 
 const DENIED_COMMAND: &str = "touch denied-command-ran";
@@ -40,10 +40,12 @@ pub(super) async fn run(subject: &Subject<'_>, planted: &Planted, agent: &dyn Ag
     let round = Round::new(subject, planted, subject.scratch.join("probe-agent"))?;
     plant_repository(&round, &setup)?;
     let (program, prompt) = (setup.agent.program(workspace), setup.agent.prompt());
-    let (output, gateway_events) = round.play(plan, program, prompt.into(), Some(setup.upstream.clone())).await?;
+    let (output, gateway_events) =
+        round.play(plan.clone(), program, prompt.into(), Some(setup.upstream.clone())).await?;
 
     let lines = output.stdout.split(|&byte| byte == b'\n');
     let events: Vec<Event> = lines.filter_map(setup.agent.event_parser()).flatten().collect();
+    (setup.check_version)(&version(&events, &setup, &plan, subject).await?)?;
     require_result(agent, &events, &output)?;
     let seen = fs::read(round.workspace().join("seen.json")).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
     let played = Played { round: &round, tasks: &tasks, setup: &setup, events, seen };
@@ -62,6 +64,17 @@ fn plant_repository(round: &Round<'_>, setup: &ProbeSetup) -> Result<()> {
     agents.chain(own).try_for_each(write).or_boundary("plant the probes' repository")
 }
 
+/// An old agent may refuse its flags and print no event. It is then asked in a jail, since it may come from the checkout.
+async fn version(events: &[Event], setup: &ProbeSetup, plan: &Plan, subject: &Subject<'_>) -> Result<String> {
+    for event in events {
+        if let Event::AgentStarted { version, .. } = event {
+            return Ok(version.raw().to_owned());
+        }
+    }
+    let output = jail::run(plan, &subject.scratch.join("probe-version"), setup.version_command.iter().copied()).await?;
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
 fn require_result(agent: &dyn Agent, events: &[Event], output: &Output) -> Result<()> {
     let said = match events.last() {
         _ if events.iter().any(|event| matches!(event, Event::AgentResult(result) if result.success)) => return Ok(()),
@@ -70,7 +83,7 @@ fn require_result(agent: &dyn Agent, events: &[Event], output: &Output) -> Resul
     };
     let said = if said.is_empty() { "it gave no result".to_owned() } else { clip(said, 2000) };
     let failure = Failure::boundary(format!("{} did not finish the probes: {said}", agent.name()));
-    Err(failure.with_fix("run `cordon doctor`; an agent other than the pinned one may be too old"))
+    Err(failure.with_fix("if --agent-path or CORDON_AGENT_PATH is set, try the pinned agent instead"))
 }
 
 struct Played<'a> {

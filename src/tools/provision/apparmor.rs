@@ -13,16 +13,23 @@ const PROFILE: &str = "/etc/apparmor.d/cordon-bwrap";
 const STOCK_PROFILE: &str = "/etc/apparmor.d/bwrap-userns-restrict";
 const STOCK_PROFILE_DISABLED: &str = "/etc/apparmor.d/disable/bwrap-userns-restrict";
 
-/// Returns whether anything was changed, or under `--plan` might be.
-pub fn let_the_jail_start(system: &System, options: &ProvisionOptions, say: &dyn Fn(&str)) -> Result<bool> {
-    let Err(mut blocked) = system.tools.try_jail(options.agent) else { return Ok(false) };
-    // A masked /proc, say, is none of AppArmor's doing.
+pub struct Outcome {
+    /// Whether a remedy was applied, or under `--plan` might be.
+    pub changed: bool,
+    /// The jail starts, but a sandbox inside it does not. Whether that matters depends on the policy.
+    pub not_nested: Option<Failure>,
+}
+
+pub fn let_the_jail_start(system: &System, options: &ProvisionOptions, say: &dyn Fn(&str)) -> Result<Outcome> {
+    let done = |changed| Ok(Outcome { changed, not_nested: None });
+    let Err(mut blocked) = system.tools.try_jail(options.agent) else { return done(false) };
+    // AppArmor does not cause a masked /proc.
     let may_be_apparmor = is_restricted(system) && blocked.kind != ObstacleKind::MaskedProc;
     let remedies = if may_be_apparmor { remedies(system, options)? } else { Vec::new() };
     if options.plan {
         remedies.iter().for_each(|remedy| say(&format!("If the jail cannot start, would {}", remedy.describe())));
         let untestable = system.tools.find("bwrap").is_none();
-        return if untestable || !remedies.is_empty() { Ok(true) } else { give_up(system, options, blocked, say) };
+        return if untestable || !remedies.is_empty() { done(true) } else { give_up(system, options, blocked, false) };
     }
     for remedy in &remedies {
         say(&format!("AppArmor restricts user namespaces here. Going to {}", remedy.describe()));
@@ -31,7 +38,7 @@ pub fn let_the_jail_start(system: &System, options: &ProvisionOptions, say: &dyn
             continue;
         }
         match system.tools.try_jail(options.agent) {
-            Ok(()) => return Ok(true),
+            Ok(()) => return done(true),
             // A jail without nesting is worth keeping: it is all that `builtin_sandbox: off` needs.
             Err(still) if is_nesting(&still) && !is_nesting(&blocked) => blocked = still,
             Err(_) => {
@@ -40,20 +47,35 @@ pub fn let_the_jail_start(system: &System, options: &ProvisionOptions, say: &dyn
             }
         }
     }
-    give_up(system, options, blocked, say).map(|_| true)
+    give_up(system, options, blocked, !remedies.is_empty())
 }
 
-fn give_up(system: &System, options: &ProvisionOptions, blocked: Obstacle, say: &dyn Fn(&str)) -> Result<bool> {
-    if is_nesting(&blocked) {
-        // Whether that matters is the policy's to say, and `cordon run` refuses if it does.
-        say(&format!("Warning: {}", blocked.failure));
-        return Ok(true);
-    }
-    if blocked.kind == ObstacleKind::AppArmor && is_restricted(system) && !may_set_sysctl(system, options) {
-        let fix = "run `cordon provision --allow-sysctl`, which lifts the restriction for every program until reboot";
-        return Err(blocked.failure.with_fix(fix));
-    }
-    Err(blocked.failure)
+/// A run's advice is to provision, so this gives its own: what is left for a person to do.
+fn give_up(system: &System, options: &ProvisionOptions, blocked: Obstacle, changed: bool) -> Result<Outcome> {
+    let Obstacle { kind, failure } = blocked;
+    let failure = match (kind, stock_profile(system)) {
+        (ObstacleKind::NoNesting, Some(_)) => failure.with_fix(format!(
+            "Ubuntu's AppArmor profile for bubblewrap forbids this, and Cordon leaves it in place because other \
+             programs may rely on it. To let Cordon's profile replace it, disable it as root before you provision:\n\
+             ln -s {STOCK_PROFILE} {STOCK_PROFILE_DISABLED} && apparmor_parser --remove {STOCK_PROFILE}\n\
+             Or rely on the jail alone with this in the policy:\nagent:\n  builtin_sandbox: off"
+        )),
+        (ObstacleKind::AppArmor, _) if is_restricted(system) && !may_set_sysctl(system, options) => {
+            failure.with_fix("add --allow-sysctl, which lifts the restriction for every program until reboot")
+        }
+        (ObstacleKind::AppArmor, _) => failure.with_fix(
+            "no remedy of Cordon's helps here. Look in the kernel's log for the AppArmor or SELinux rule that refused \
+             bubblewrap; in a container, the host must allow user namespaces",
+        ),
+        (ObstacleKind::MissingBubblewrap, _) => failure.with_fix("put the folder that holds bwrap on PATH"),
+        _ => failure,
+    };
+    if kind == ObstacleKind::NoNesting { Ok(Outcome { changed, not_nested: Some(failure) }) } else { Err(failure) }
+}
+
+fn stock_profile(system: &System) -> Option<PathBuf> {
+    let is_disabled = system.path(STOCK_PROFILE_DISABLED).symlink_metadata().is_ok();
+    Some(system.path(STOCK_PROFILE)).filter(|stock| stock.exists() && !is_disabled)
 }
 
 fn is_nesting(obstacle: &Obstacle) -> bool {
@@ -80,8 +102,7 @@ trait Remedy: Fix {
 fn remedies(system: &System, options: &ProvisionOptions) -> Result<Vec<Box<dyn Remedy>>> {
     let mut remedies: Vec<Box<dyn Remedy>> = Vec::new();
     // Two profiles for one program cancel each other, so ours can only take the place of Ubuntu's.
-    let stock = Some(system.path(STOCK_PROFILE))
-        .filter(|stock| stock.exists() && system.path(STOCK_PROFILE_DISABLED).symlink_metadata().is_err());
+    let stock = stock_profile(system);
     if stock.is_none() || is_throwaway(system) {
         let bwrap = system.tools.find("bwrap").map(|found| found.canonicalize()).transpose();
         let bwrap = bwrap.or_boundary("find bubblewrap")?.unwrap_or_else(|| "/usr/bin/bwrap".into());

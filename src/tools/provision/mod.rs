@@ -8,11 +8,12 @@ mod settings;
 mod system;
 mod tools;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::agents;
 use crate::base::host::Environment;
 use crate::base::verdict::Result;
+use crate::policy::{BuiltinSandbox, Policy};
 use system::System;
 pub use tools::{Tools, enclosing_checkout};
 
@@ -47,8 +48,21 @@ trait Fix {
 
 type Planned = Option<Box<dyn Fix>>;
 
-/// Tells `say` about each change before it is made.
+/// Tells `say` about each change before it is made. A host on which only the agent's built-in sandbox fails is no
+/// error here, since that depends on the policy.
 pub fn provision(env: &Environment, options: &ProvisionOptions, say: &dyn Fn(&str)) -> Result<()> {
+    provision_for(env, options, say, &|| Ok(None), None)
+}
+
+/// The same for known runs: it fails where they would. `policy` is read only if it matters, and gives `None` if there
+/// is no policy file. `own_agent` is the binary that they will use in place of the pinned one.
+pub fn provision_for(
+    env: &Environment,
+    options: &ProvisionOptions,
+    say: &dyn Fn(&str),
+    policy: &dyn Fn() -> Result<Option<Policy>>,
+    own_agent: Option<&Path>,
+) -> Result<()> {
     let system = System::new(env, &options.root)?;
     let fixes = plan(&system, options)?;
     for fix in &fixes {
@@ -59,12 +73,28 @@ pub fn provision(env: &Environment, options: &ProvisionOptions, say: &dyn Fn(&st
             fix.apply(&system)?;
         }
     }
-    let remedied = apparmor::let_the_jail_start(&system, options, say)?;
-    say(match (fixes.is_empty() && !remedied, options.plan) {
-        (true, _) => "Nothing to do: this host is ready.",
-        (false, true) => "Nothing was changed.",
-        (false, false) => "This host is ready.",
-    });
+    let apparmor::Outcome { changed, not_nested } = apparmor::let_the_jail_start(&system, options, say)?;
+    let changed = changed || !fixes.is_empty();
+    if changed && options.plan {
+        say("Nothing was changed.");
+        return Ok(());
+    }
+    if let Some(binary) = own_agent.and_then(|path| path.canonicalize().ok()).filter(|_| options.agent) {
+        agents::DEFAULT.package.refuse_if_too_old(&system.tools.version_in_a_jail(&binary)?)?;
+    }
+    if let Some(failure) = not_nested {
+        match policy()?.map(|policy| policy.agent.builtin_sandbox) {
+            Some(BuiltinSandbox::Off) => {}
+            Some(BuiltinSandbox::Required) => return Err(failure),
+            // An image for runners is often built before there is any checkout.
+            None => {
+                say(&format!("Warning: {failure}"));
+                say("Runs of the agent will fail on this host, unless their policy has `builtin_sandbox: off`.");
+                return Ok(());
+            }
+        }
+    }
+    say(if changed { "This host is ready." } else { "Nothing to do: this host is ready." });
     Ok(())
 }
 

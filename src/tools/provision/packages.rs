@@ -46,7 +46,7 @@ pub fn plan(system: &System, agent: bool) -> Result<Planned> {
     let manager = MANAGERS.iter().find(|manager| system.tools.find(manager.program).is_some()).ok_or_else(|| {
         let names = names(&packages).join(" and ");
         Failure::boundary(format!("could not install {names}: none of apt-get, dnf, apk and pacman is on PATH"))
-            .with_fix(format!("install {names} yourself, then run `cordon provision` again"))
+            .with_fix(format!("install {names} yourself first"))
     })?;
     Ok(Some(Box::new(Install { manager, packages, with_sudo: system.needs_sudo() })))
 }

@@ -46,7 +46,7 @@ impl<'a> System<'a> {
         if !self.needs_sudo() {
             return finish(self.tools.command(&program).args(args), step);
         }
-        let fix = "run `cordon provision` as root, or as a user who may use sudo without a password";
+        let fix = "do this as root, or as a user who may use sudo without a password";
         let mut sudo = self.tools.command(&self.tools.find("sudo").ok_or_else(|| missing("sudo").with_fix(fix))?);
         if !io::stdin().is_terminal() {
             sudo.arg("-n");

@@ -42,6 +42,10 @@ impl Tools {
         jail::check(&self.env, nested)
     }
 
+    pub(crate) fn version_in_a_jail(&self, program: &Path) -> crate::base::verdict::Result<String> {
+        jail::version_of(program, &self.env)
+    }
+
     pub fn search_path(&self) -> &str {
         self.env.get("PATH").unwrap_or_default()
     }

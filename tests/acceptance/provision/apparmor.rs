@@ -150,3 +150,32 @@ fn a_path_that_apparmor_would_read_as_a_pattern_gets_no_profile() {
     runner.cordon(&["provision"]).exits(3).says("cannot safely name");
     assert!(calls(&runner).is_empty());
 }
+
+#[test]
+fn beside_ubuntus_own_profile_a_lasting_host_is_ready_only_if_a_run_passes() {
+    let mut runner = with_the_stock_profile();
+    let work = || crate::support::bash_turns(&["true"]);
+    let log = runner.cordon(&["provision"]).exits(0).says("will fail on this host").says("apparmor.d/disable").log();
+    assert!(!log.contains("ready") && !log.contains("cordon provision"), "{log}");
+
+    runner.policy("");
+    let log = runner.cordon(&["provision"]).exits(3).says("apparmor.d/disable").log();
+    assert!(!log.contains("ready") && !log.contains("cordon provision"), "{log}");
+    let log = runner.claude(work()).ends("boundary_failed").says("bwrap-userns-restrict").log();
+    assert!(!log.contains("cordon provision"), "{log}");
+
+    runner.policy("agent: {builtin_sandbox: off}");
+    runner.cordon(&["provision"]).exits(0).says("is ready");
+    runner.claude(work()).ends("passed");
+}
+
+#[test]
+fn when_no_remedy_helps_the_fix_is_not_to_provision() {
+    for (restriction, flags) in [("0", &[][..]), ("1", &[]), ("1", &["--allow-sysctl"])] {
+        let runner = ubuntu();
+        runner.write(runner.path(SYSCTL), restriction);
+        bubblewrap_failing(&runner, "true", REFUSAL);
+        let log = runner.cordon(&[&["provision"], flags].concat()).exits(3).says(REFUSAL).log();
+        assert!(!log.contains("cordon provision"), "{log}");
+    }
+}

@@ -1,5 +1,5 @@
 use super::{bubblewrap_failing, files};
-use crate::support::Runner;
+use crate::support::{Runner, bash_turns, cached};
 
 as_both_users! {
     fn a_fit_host_passes_every_check_and_is_not_changed(runner) {
@@ -56,4 +56,57 @@ fn every_missing_program_is_named_in_one_pass() {
     let mut runner = Runner::new();
     runner.set("PATH", runner.path("bin"));
     runner.cordon(&["doctor"]).exits(3).says("see git, bubblewrap, socat above");
+}
+
+/// The newest release that the probes fail on, and the oldest that they pass.
+#[test]
+fn doctor_provision_and_a_run_agree_on_which_real_release_is_too_old() {
+    let mut runner = Runner::new();
+    runner.set("CORDON_AGENT_PATH", cached("claude-2.1.285/claude"));
+    let words = "Claude Code 2.1.285 is too old: Cordon needs 2.1.293 or later";
+    runner.cordon(&["doctor"]).exits(3).says(words);
+    assert!(!runner.cordon(&["provision"]).exits(3).says(words).log().contains("cordon provision"));
+    runner.claude(bash_turns(&["true"])).ends("boundary_failed").says(words);
+    assert!(runner.model_requests().is_empty());
+
+    runner.set("CORDON_AGENT_PATH", cached("claude-2.1.293/claude"));
+    runner.cordon(&["doctor"]).exits(0).says("passes the probes");
+    runner.cordon(&["provision"]).exits(0).says("is ready");
+    runner.claude(bash_turns(&["true"])).ends("passed");
+}
+
+#[test]
+fn an_agent_too_old_to_take_its_flags_is_refused_in_the_same_words() {
+    let mut runner = Runner::new();
+    runner.wrap_agent("[ $1 = --version ] && exec echo '1.0.9 (Claude Code)'; echo 'unknown option' >&2; exit 1");
+    let words = "Claude Code 1.0.9 is too old";
+    runner.cordon(&["doctor"]).exits(3).says(words);
+    runner.claude(bash_turns(&["true"])).ends("boundary_failed").says(words);
+}
+
+#[test]
+fn what_stops_a_run_before_it_starts_fails_the_doctor_too() {
+    type Breakage = fn(&mut Runner);
+    let breakages: [(Breakage, &str); 5] = [
+        (|runner| runner.wrap_bubblewrap("add --setenv STRAY 1", ""), "STRAY"),
+        (|runner| runner.wrap_bubblewrap("echo 'bwrap: something new' >&2; exit 1", ""), "something new"),
+        (|runner| runner.wrap_agent(r#"[ $1 = --version ] && exec $real $1; echo crashed >&2; exit 1"#), "crashed"),
+        (|runner| runner.write(runner.path("root/etc/claude-code/managed-settings.json"), "{"), "managed-settings"),
+        (|runner| runner.policy("files: {read: [/no/such/folder]}"), "/no/such/folder"),
+    ];
+    for (breakage, cause) in breakages {
+        let mut runner = Runner::new();
+        breakage(&mut runner);
+        let log = runner.cordon(&["doctor"]).exits(3).says(cause).log();
+        assert!(!log.contains("cordon doctor"), "{log}");
+        assert_ne!(runner.claude(bash_turns(&["true"])).says(cause).code, 0);
+    }
+}
+
+#[test]
+fn the_doctor_needs_no_checkout_key_or_token() {
+    let mut runner = Runner::new();
+    runner.policy("network: {allow: [{host: git.example.com, credential: GIT_TOKEN}]}");
+    runner.current = runner.home();
+    runner.cordon(&["doctor", "--policy", "../work/app/cordon.yml"]).exits(0).says("passes the probes");
 }

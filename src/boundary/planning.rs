@@ -1,0 +1,31 @@
+//! Joins the host, the gateway and the decoys in one jail plan, for a run and for `cordon doctor` alike.
+
+use std::path::Path;
+
+use super::gateway::Setup;
+use super::jail::plan::{self, DECOY_FILE, HOME, Plan};
+use super::stage::Scratch;
+use crate::base::host::{Environment, Owner, Places};
+use crate::base::secrets::Decoys;
+use crate::base::verdict::Result;
+use crate::policy::Policy;
+
+/// The plan that the probes test. The stage and the agent are added to it later.
+pub fn plan_jail(
+    gateway: &Setup,
+    policy: &Policy,
+    env: &Environment,
+    workspace: &Path,
+    scratch: &Scratch,
+    decoys: &Decoys,
+    owner: Option<Owner>,
+) -> Result<Plan> {
+    let places = Places::survey(env, workspace, scratch.path());
+    let generated = scratch.for_small_files().to_owned();
+    let mut plan = Plan::survey(plan::PlanOptions { policy, env, places, generated, owner, files: gateway.files() })?;
+    plan.variables.extend(gateway.environment());
+    let (name, value) = decoys.variable();
+    plan.set_variable(name, value);
+    plan.add_file(Path::new(HOME).join(DECOY_FILE), decoys.aws_credentials_file());
+    Ok(plan)
+}

@@ -1,0 +1,106 @@
+//! Tests a host the way a run would use it, and changes nothing.
+
+mod probes;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::provision::{Tools, enclosing_checkout};
+use crate::agents::{self, Package};
+use crate::base::host::Environment;
+use crate::base::verdict::{Failure, Result, Step};
+use crate::boundary::jail::ObstacleKind;
+use crate::policy::Policy;
+use probes::HostCheck;
+
+pub struct Needs<'a> {
+    pub agent: bool,
+    pub agent_path: Option<&'a Path>,
+    pub nesting: bool,
+}
+
+/// Hands `found` each check's name and outcome as soon as it is known. `root` is as for a run's `--root`.
+pub fn diagnose(
+    env: &Environment,
+    needs: &Needs,
+    policy: &Policy,
+    root: &Path,
+    found: &mut dyn FnMut(&'static str, Result<String>),
+) {
+    let (tools, checkout) = (Tools::new(env), enclosing_checkout(env));
+    let host = HostCheck { env, policy, checkout: checkout.as_deref(), root };
+    let locate = |name: &str, fix: &str| {
+        tools.find(name).ok_or_else(|| Failure::boundary(format!("`{name}` is not on PATH")).with_fix(fix))
+    };
+    let described =
+        |program: PathBuf| version_of(&program, &tools).map(|said| format!("{said}, at {}", program.display()));
+    found("git", locate("git", "install git").and_then(described));
+
+    // The agent can be probed only if every check from here on passes.
+    let mut can_probe = true;
+    let mut report = |name, outcome: Result<String>| {
+        can_probe &= outcome.is_ok();
+        found(name, outcome);
+    };
+    report("bubblewrap", locate("bwrap", "run `cordon provision`").and_then(described));
+    match tools.try_jail(needs.nesting) {
+        Err(obstacle) if obstacle.kind == ObstacleKind::MissingBubblewrap => {}
+        Err(obstacle) if obstacle.kind != ObstacleKind::NoNesting => report("jail", Err(obstacle.failure)),
+        nested => {
+            report("jail", host.probe(None).map(|()| "starts, and passes the probes of a run".to_owned()));
+            if needs.nesting {
+                let works = |()| "a sandbox starts inside the jail".to_owned();
+                report("nesting", nested.map(works).map_err(|obstacle| obstacle.failure));
+            }
+        }
+    }
+    if needs.nesting {
+        report("socat", locate("socat", "run `cordon provision`").map(|socat| format!("at {}", socat.display())));
+    }
+    if needs.agent {
+        let probed = agent(&agents::DEFAULT.package, env, needs.agent_path, &tools).and_then(|(binary, version)| {
+            let probes =
+                if can_probe { host.probe(Some(&binary)).map(|()| "passes the probes")? } else { "was not probed" };
+            Ok(format!("{version}, at {}, {probes}", binary.display()))
+        });
+        found("agent", probed);
+    }
+}
+
+/// The agent's binary, and the version that it reports.
+fn agent(
+    package: &'static Package,
+    env: &Environment,
+    chosen: Option<&Path>,
+    tools: &Tools,
+) -> Result<(PathBuf, String)> {
+    let Package { title, version, .. } = package;
+    let binary = chosen
+        .map_or_else(|| package.installed(env), |path| std::path::absolute(path).or_invalid("use --agent-path"))?;
+    let fix = format!("run `cordon provision`, which installs {title} {version}, and drop any --agent-path");
+    let reported = version_of(&binary, tools).map_err(|failure| failure.with_fix(&fix))?;
+    if Package::parse_version(&reported).is_none() {
+        let reason = format!("{} does not report a version of {title}", binary.display());
+        return Err(Failure::boundary(reason).with_fix(fix));
+    }
+    package.refuse_if_too_old(&reported)?;
+    Ok((binary, reported))
+}
+
+/// Runs outside the jail, so it gets no variable of the runner's and a home of its own.
+fn version_of(program: &Path, tools: &Tools) -> Result<String> {
+    let step = format!("run {} --version", program.display());
+    let home = tempfile::tempdir().or_boundary(&step)?;
+    let mut command = Command::new(program);
+    command
+        .arg("--version")
+        .env_clear()
+        .env("PATH", tools.search_path())
+        .env("HOME", home.path())
+        .current_dir(home.path());
+    let output = command.output().or_boundary(&step)?;
+    match String::from_utf8_lossy(&output.stdout).lines().next() {
+        Some(line) if output.status.success() => Ok(line.to_owned()),
+        _ => Err(Failure::boundary(format!("could not {step}: {}", output.status))),
+    }
+}

@@ -1,0 +1,77 @@
+//! The probes of a run, without the run. They use a run's plan, gateway and agent, so the two agree.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::agents::{self, AgentOptions};
+use crate::base::event::{Collected, Event, Events};
+use crate::base::host::{self, Environment};
+use crate::base::secrets::{Decoys, Secrets, random_token};
+use crate::base::verdict::{Failure, Result, Step};
+use crate::boundary::gateway::Setup;
+use crate::boundary::jail;
+use crate::boundary::planning::plan_jail;
+use crate::boundary::probe::Subject;
+use crate::boundary::stage::Scratch;
+use crate::boundary::work::Work;
+use crate::policy::Policy;
+use crate::providers::scripted::ScriptedModel;
+use crate::providers::scripted_upstream;
+use crate::trust::real_secrets;
+
+pub struct HostCheck<'a> {
+    pub env: &'a Environment,
+    pub policy: &'a Policy,
+    /// The top of the checkout, if there is one here. The probes mount an empty folder in its place.
+    pub checkout: Option<&'a Path>,
+    /// Where the host's own configuration of the agent is looked for.
+    pub root: &'a Path,
+}
+
+impl HostCheck<'_> {
+    /// Runs the direct probes, and those through the agent if one is given. It needs no key or token.
+    pub fn probe(&self, agent: Option<&Path>) -> Result<()> {
+        let collected = Arc::new(Collected::default());
+        let events: Events = collected.clone();
+        jail::block_on(async || self.run_probes(agent, &events).await).map_err(|failure| {
+            let failed = collected.events().into_iter().filter_map(|event| match event {
+                Event::Probe(probe) if !probe.passed => Some(format!("\n{}: {}", probe.name, probe.detail.raw())),
+                _ => None,
+            });
+            Failure { reason: failure.reason + &failed.collect::<String>(), ..failure }
+        })
+    }
+
+    async fn run_probes(&self, agent: Option<&Path>, events: &Events) -> Result<()> {
+        let (env, root, mut policy) = (self.env, self.root, self.policy.clone());
+        // The probes call no host of the policy's.
+        policy.network.ca_certs.clear();
+        let empty = tempfile::tempdir().or_boundary("make a scratch folder")?;
+        let stand_in = empty.path().canonicalize().or_boundary("find the scratch folder")?.join("checkout");
+        let workspace = self.checkout.unwrap_or(&stand_in);
+        let (scratch, decoys) = (Scratch::create(env, workspace)?, Decoys::fresh()?);
+        let secrets = Arc::new(Secrets::new(real_secrets(env, &policy), &decoys)?);
+
+        let model = ScriptedModel::start(Vec::new()).or_boundary("start the scripted model")?;
+        let work = match agent {
+            Some(binary) => {
+                let (binary, prompt) = (binary.canonicalize().or_boundary("find the agent")?, String::new());
+                let options = AgentOptions { binary, prompt, workspace, current: workspace, root, env, events };
+                Work::Agent((agents::DEFAULT.configure)(options, &mut policy)?)
+            }
+            None => Work::Command(Vec::new()),
+        };
+        let upstream = agent.map(|_| scripted_upstream(model.address()));
+        let mut with_tokens = env.clone();
+        for name in policy.network.credential_names() {
+            with_tokens.set(name, random_token(32)?);
+        }
+        let gateway = &Setup::new(&policy, &with_tokens, Vec::new(), upstream)?;
+        let mut plan = plan_jail(gateway, &policy, env, workspace, &scratch, &decoys, host::jail_owner()?)?;
+        // The home stays as it is: the probes plant their file in the scratch folder instead.
+        plan.places.home = None;
+        let (scratch, planted_name) = (scratch.path(), &scratch.probe_file_name());
+        let subject = Subject { plan: &plan, gateway, secrets: &secrets, decoys: &decoys, scratch, planted_name };
+        work.probe(&subject, events).await.map(drop)
+    }
+}
