@@ -128,8 +128,10 @@ fn the_second_template_publishes_the_first_ones_patch() {
 /// The jobs of a pipeline, in a project that has no `workflow`.
 fn jobs(runner: &Runner, source: &str) -> Vec<String> {
     let variables = [format!("CI_PIPELINE_SOURCE={source}"), "CI_OPEN_MERGE_REQUESTS=acme/app!7".to_owned()];
-    let listed: Vec<Value> =
-        serde_json::from_str(&gitlab_ci_local(runner, &["--list-json"], &variables).exits(0).stdout).unwrap();
+    let printed = gitlab_ci_local(runner, &["--list-json"], &variables).exits(0).stdout;
+    // Its warning about predefined variables comes first, on the same stream.
+    let list: String = printed.lines().skip_while(|line| !line.starts_with('[')).collect();
+    let listed: Vec<Value> = serde_json::from_str(&list).unwrap();
     // GitLab leaves a job without rules out of a merge request's pipeline. gitlab-ci-local does not.
     let runs = |job: &&Value| job["when"] != "never" && (source != "merge_request_event" || job["rules"].is_array());
     listed.iter().filter(runs).map(|job| job["name"].as_str().unwrap().to_owned()).collect()
