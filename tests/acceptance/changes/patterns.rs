@@ -17,6 +17,13 @@ fn a_gitignore_with_many_double_stars_is_obeyed() {
 }
 
 #[test]
+fn a_start_in_a_subfolder_does_not_ask_git_to_match() {
+    let site = Site::committed(&format!("mkdir -p {DEEP}; touch {DEEP}/old")).starting_in(DEEP);
+    site.runner.write(".gitignore", slow_patterns().join("\n"));
+    assert_eq!(site.passes("touch x z").files(), [format!("{DEEP}/z")]);
+}
+
+#[test]
 fn a_policy_with_many_double_stars_is_obeyed() {
     let site = Site::committed("").files(&format!("{{protect: {:?}}}", slow_patterns()));
     assert_eq!(site.ends_untouched(6, &format!("mkdir -p {DEEP}; cd {DEEP}; touch x y z")).refused().len(), 2);

@@ -2,11 +2,11 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::excludes;
 use crate::base::host::{Environment, Git};
 use crate::base::verdict::{Failure, Result, Step};
 
@@ -18,14 +18,13 @@ pub fn root_of(checkout: &Path, env: &Environment) -> Result<PathBuf> {
     let above = enclosing_top(checkout, env).filter(|top| *top != checkout).and_then(Location::of);
     let Some(location) = above else { return Ok(checkout.to_owned()) };
     // A folder that the repository ignores is no part of it, and every change there would be dropped.
-    let mut ask = location.git(&Git::find(env, &location.top)?);
-    let answer = Git::output(ask.args(["check-ignore", "-q", "--"]).arg(checkout));
-    match answer {
-        Ok(_) => Ok(checkout.to_owned()),
-        // Git ran, and its exit code says that the folder is not ignored.
-        Err(error) if error.kind() == ErrorKind::Other => Ok(location.top),
-        Err(error) => Err(error).or_boundary("run git"),
-    }
+    let git = Git::find(env, &location.top)?;
+    let is_ignored = excludes::is_ignored(checkout, &location.top, &location.common_dir, || location.git(&git), env);
+    Ok(if is_ignored.or_invalid("read the repository's .gitignore files")? {
+        checkout.to_owned()
+    } else {
+        location.top
+    })
 }
 
 /// The search ends below the home folder: a repository of dotfiles must not put all of it in the jail.

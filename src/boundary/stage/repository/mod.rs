@@ -1,6 +1,7 @@
 //! The git repositories in the checkout: the top one, its submodules, and clones that merely lie in it.
 
 mod config;
+mod excludes;
 mod git_dir;
 mod history;
 mod index;
@@ -166,15 +167,7 @@ impl<'a> Reader<'a> {
     }
 
     fn excludes(&self, location: &Location, config: &Config) -> Vec<u8> {
-        let config_home = self.env.path("XDG_CONFIG_HOME").or_else(|| Some(self.env.path("HOME")?.join(".config")));
-        let users = match config.get("core.excludesfile") {
-            Some(path) => Some(path_in(path, &location.top, self.env)),
-            None => config_home.map(|folder| folder.join("git/ignore")),
-        };
-        let files = users.into_iter().chain([location.common_dir.join("info/exclude")]);
-        // Like git, go on without a file that cannot be read.
-        let mut rules: Vec<_> = files.filter_map(|file| fs::read(file).ok()).collect();
-        rules.push(format!("{AGENT_LEFTOVERS}\n").into_bytes());
-        rules.join(&b'\n')
+        let rules = excludes::outside_the_tree(&location.top, &location.common_dir, config, self.env);
+        [rules, format!("{AGENT_LEFTOVERS}\n").into_bytes()].concat()
     }
 }
