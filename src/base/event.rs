@@ -84,6 +84,11 @@ pub enum Event {
     PatchIncomplete {
         reason: Untrusted,
     },
+    /// What the stage keeps from the agent, and what it did not search for secrets.
+    Hidden {
+        files: Vec<PathNote>,
+        unsearched: Vec<PathNote>,
+    },
     /// Configuration in the repository that has no effect on the agent.
     ConfigIgnored {
         file: Untrusted,
@@ -243,6 +248,12 @@ pub struct RefusedPath {
     pub reason: Untrusted,
     /// The policy line that would allow it.
     pub fix: Option<Untrusted>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PathNote {
+    pub path: Untrusted,
+    pub reason: Untrusted,
 }
 
 impl Event {

@@ -32,6 +32,8 @@ impl Report {
             sightings: Vec::new(),
             changes: Changes::default(),
             patch_incomplete: None,
+            hidden: Vec::new(),
+            unsearched: Vec::new(),
             ignored_config: Vec::new(),
             warnings: Vec::new(),
         }
@@ -65,6 +67,7 @@ impl Report {
             Event::AgentExited { code } => self.agent.exit_code = Some(*code),
             Event::Changes(changes) => self.changes = changes.clone(),
             Event::PatchIncomplete { reason } => self.patch_incomplete = Some(reason.clone()),
+            Event::Hidden { files, unsearched } => (self.hidden, self.unsearched) = (files.clone(), unsearched.clone()),
             Event::ConfigIgnored { file, what } => {
                 self.ignored_config.push(IgnoredConfig { file: file.clone(), what: what.clone() });
             }

@@ -12,7 +12,7 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::event::{Changes, ProbeResult, Refusal, Route, Sighting};
+use crate::base::event::{Changes, PathNote, ProbeResult, Refusal, Route, Sighting};
 use crate::base::text::Untrusted;
 use crate::base::verdict::Verdict;
 use crate::boundary::referee::Denial;
@@ -53,6 +53,12 @@ pub struct Report {
     #[serde(default)]
     pub sightings: Vec<Sighting>,
     pub changes: Changes,
+    /// Files of the checkout that were absent from the jail, or as committed.
+    #[serde(default)]
+    pub hidden: Vec<PathNote>,
+    /// Files and folders that entered the jail without a search for secrets.
+    #[serde(default)]
+    pub unsearched: Vec<PathNote>,
     /// Why `changes.patch` is missing, or lacks some of the changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub patch_incomplete: Option<Untrusted>,

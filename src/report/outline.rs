@@ -1,7 +1,7 @@
 //! What a summary says and in which order. The renderers decide only how it looks.
 
 use super::{Egress, Mode, Report};
-use crate::base::event::{ChangeKind, FileStat, Place, Route};
+use crate::base::event::{ChangeKind, FileStat, PathNote, Place, Route};
 use crate::base::text::Untrusted;
 use crate::base::verdict::Verdict;
 
@@ -39,7 +39,7 @@ impl Outline {
             Mode::Scripted => " (dry run, scripted model)",
         };
         let title = format!("Cordon: {}, exit {}{label}", report.verdict.name(), report.exit_code);
-        let sections = [verdict, denials, answer, changes, egress, probes, ignored, warnings];
+        let sections = [verdict, denials, answer, changes, egress, probes, hidden, ignored, warnings];
         let blocks = sections.iter().flat_map(|section| section(report)).collect();
         Self { passed: report.verdict == Verdict::Passed, title, blocks }
     }
@@ -195,6 +195,13 @@ fn probes(report: &Report) -> Vec<Block> {
     let names: Vec<Untrusted> = passed.iter().map(|probe| probe.name.as_str().into()).collect();
     blocks.extend((!names.is_empty()).then(|| line(format!("Passed: {}", joined(&names)))));
     section(format!("Probes ({} of {} passed)", passed.len(), report.probes.len()), blocks)
+}
+
+fn hidden(report: &Report) -> Vec<Block> {
+    let row = |note: &PathNote| vec![code(&note.path), text(note.reason.clipped(300))];
+    let mut blocks = table(&["Hidden from the agent", "Why"], &report.hidden, row);
+    blocks.extend(table(&["Not searched for secrets", "Why"], &report.unsearched, row));
+    section("Files in the checkout", blocks)
 }
 
 fn ignored(report: &Report) -> Vec<Block> {

@@ -30,8 +30,9 @@ impl Copying {
         std::fs::create_dir(&into).or_boundary("make the stage's folder")?;
         let (checkout, env, journal) = (session.checkout.clone(), session.env.clone(), session.journal.clone());
         let (files, report_dir) = (inputs.policy.files.clone(), session.directory.path().to_owned());
+        let secrets = inputs.secrets.clone();
         let thread = tokio::task::spawn_blocking(move || {
-            Stage::create(stage::StageOptions {
+            let options = stage::StageOptions {
                 checkout: &checkout,
                 into: &into,
                 files: &files,
@@ -40,7 +41,10 @@ impl Copying {
                 env: &env,
                 stopped: &|| journal.is_stopped(),
                 can_overlay: &can_overlay,
-            })
+            };
+            let stage = Stage::create_without(options, Some(&secrets))?;
+            stage.hidden.event().into_iter().for_each(|event| journal.emit(event));
+            Ok(stage)
         });
         Ok(Self { thread, journal: session.journal.clone() })
     }

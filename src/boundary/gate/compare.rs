@@ -197,6 +197,11 @@ impl Walker<'_> {
         match (found.was, &after) {
             (Some(Entry::File { copy, .. }), Some(Version::File(now))) if copy == now => return Ok(()),
             (Some(Entry::Link(was)), Some(Version::Link(now))) if was.as_os_str() == now.as_os_str() => return Ok(()),
+            (Some(Entry::Withheld), Some(Version::File(_)))
+                if self.stage.hidden.is_unchanged_stand_in(path, &self.sides.copy) =>
+            {
+                return Ok(());
+            }
             (Some(was @ Entry::Folder), _) => self.on_gone(path.clone(), was, scope, out),
             _ => {}
         }
@@ -238,6 +243,8 @@ impl Walker<'_> {
         if let (Entry::Folder, Some(folder)) = (was, self.stage.baseline.0.get(&path)) {
             folder.entries.iter().for_each(|(name, was)| self.on_gone(path.join(name), was, &folder.scope, out));
             out.vanished.push(path);
+        } else if self.stage.hidden.has_stand_in(&path) {
+            out.refused.push(refused(&path, "it would remove something that was hidden from the agent"));
         } else if let Some(before) = version_of(was) {
             let kept = scope.is_ignored(&path, false);
             if !kept || self.keep.covers(&path, false) {

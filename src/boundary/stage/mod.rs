@@ -3,6 +3,8 @@
 pub(crate) mod baseline;
 pub(crate) mod claim;
 mod copy;
+mod credentials;
+mod hidden;
 pub(crate) mod interrupted;
 pub(crate) mod originals;
 mod overlay;
@@ -11,6 +13,7 @@ pub(crate) mod patterns;
 mod removal;
 pub(crate) mod repository;
 mod scratch;
+mod search;
 pub(crate) mod tree;
 mod withheld;
 mod writer;
@@ -23,14 +26,17 @@ pub use repository::{checkout_tokens, root_of};
 pub use scratch::Scratch;
 
 use crate::base::host::{Environment, Git, Owner};
+use crate::base::secrets::Secrets;
 use crate::base::verdict::{Failure, Result, Step, Verdict};
 use crate::policy::Files;
 use baseline::Baseline;
 use copy::{Copied, Copier};
+use hidden::Hidden;
 use originals::Originals;
 use overlay::OverlayBuilder;
 use patterns::PathSet;
 use repository::Reader;
+use search::{Findings, Search};
 use tree::Tree;
 use withheld::Withheld;
 use writer::Writer;
@@ -72,6 +78,7 @@ pub struct Stage {
     pub(crate) baseline: Baseline,
     pub(crate) originals: Originals,
     pub(crate) withheld: Withheld,
+    pub(crate) hidden: Hidden,
     /// Paths from the root that the checkout's git runs, or reads its configuration from.
     pub(crate) run_by_git: Vec<PathBuf>,
     pub(crate) git: Git,
@@ -79,13 +86,18 @@ pub struct Stage {
 
 impl Stage {
     pub fn create(options: StageOptions<'_>) -> Result<Self> {
-        Self::build(&options).map_err(|failure| match (options.stopped)() {
+        Self::create_without(options, None)
+    }
+
+    /// Also keeps out the untracked and modified files that hold one of `secrets`.
+    pub(crate) fn create_without(options: StageOptions<'_>, secrets: Option<&Secrets>) -> Result<Self> {
+        Self::build(&options, secrets).map_err(|failure| match (options.stopped)() {
             true => Failure::new(Verdict::Cancelled, "the run was stopped while the checkout was being copied"),
             false => failure,
         })
     }
 
-    fn build(options: &StageOptions<'_>) -> Result<Self> {
+    fn build(options: &StageOptions<'_>, secrets: Option<&Secrets>) -> Result<Self> {
         let root = root_of(options.checkout, options.env)?;
         let start = options.checkout.strip_prefix(&root).or_boundary("find the workspace's root")?.to_owned();
         let git = Git::find(options.env, &root)?;
@@ -109,15 +121,21 @@ impl Stage {
         };
         let reader = &Reader::new(&root, &git, options.env);
         let copier = Copier { checkout, copy: overlays.copy, reader, withheld: &withheld, overlays: &overlays, writer };
-        let Copied { baseline, repositories, lent } = copier.run()?;
-        interrupted::check(&root, &baseline)?;
+        let copied = copier.run()?;
+        interrupted::check(&root, &copied.baseline)?;
+        let search = |secrets| Search { checkout, copy: overlays.copy, copied: &copied, secrets, writer }.run();
+        let findings =
+            secrets.map_or(Ok(Findings::default()), search).or_boundary("search the checkout for secrets")?;
+        let Copied { mut baseline, repositories, lent } = copied;
+        let hidden = Hidden::apply(findings, &mut baseline, overlays.copy, &withheld, writer)
+            .or_boundary("take the files with secrets out of the stage")?;
         let history = repository::rebuild_all(&repositories, &copy, options.into, writer)?;
         let overlay = overlays.seal(&baseline, &lent).or_boundary("make the stage an overlay's upper layer")?;
         let originals = Originals::save(checkout, &baseline, overlays.keep, options.into, writer)
             .or_boundary("save the checkout's uncommitted files")?;
         tracing::debug!(folders = baseline.0.len(), repositories = repositories.len(), ?lent, "made the stage");
         let run_by_git = repositories.iter().flat_map(|repository| repository.paths_run(&root, options.env)).collect();
-        Ok(Self { root, copy, history, overlay, start, baseline, originals, withheld, run_by_git, git })
+        Ok(Self { root, copy, history, overlay, start, baseline, originals, withheld, hidden, run_by_git, git })
     }
 
     /// The workspace's path, the same inside the jail as the checkout's is outside.

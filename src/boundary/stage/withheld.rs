@@ -1,20 +1,16 @@
 //! What the checkout has and the stage does not.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 
 use super::baseline::Scope;
 use super::claim::Claim;
+use super::credentials;
 use super::interrupted::APPLY_PREFIX;
 use super::patterns::PathSet;
 use super::repository::Repository;
 use crate::base::verdict::{Failure, Result};
-
-/// By convention these list a project's variables, without their values.
-const ENV_TEMPLATES: [&[u8]; 3] = [b".example", b".sample", b".template"];
 
 pub struct Withheld {
     pub hide: PathSet,
@@ -30,9 +26,22 @@ impl Withheld {
             return true;
         }
         // A folder called `.env` is a Python environment.
-        let unless_tracked =
-            (!is_folder && is_env_file(name)) || self.is_in_report(path) || Claim::id_in(name, APPLY_PREFIX).is_some();
+        let unless_tracked = (!is_folder && credentials::by_name(path).is_some())
+            || self.is_in_report(path)
+            || Claim::id_in(name, APPLY_PREFIX).is_some();
         unless_tracked && !scope.is_tracked(path) && !scope.holds_tracked(path)
+    }
+
+    /// Why the copy left this path out. `None` for git's and Cordon's own files, which nobody misses.
+    pub fn reason(&self, path: &Path) -> Option<&'static str> {
+        let name = path.file_name().unwrap_or_default();
+        if name == ".git" || self.is_in_report(path) || Claim::id_in(name, APPLY_PREFIX).is_some() {
+            return None;
+        }
+        if self.hide.names(path, false) || self.hide.names(path, true) {
+            return Some("files.hide names it");
+        }
+        credentials::by_name(path).or(Some("it cannot be read, or is a socket, a pipe or a device"))
     }
 
     pub fn is_in_report(&self, path: &Path) -> bool {
@@ -47,9 +56,4 @@ impl Withheld {
         let reason = format!("files.hide names {}, which git tracks, so the history would show it", path.display());
         Err(Failure::invalid(reason).with_fix("narrow the pattern in files.hide so that it names untracked files only"))
     }
-}
-
-fn is_env_file(name: &OsStr) -> bool {
-    let name = name.as_bytes();
-    name == b".env" || name.starts_with(b".env.") && !ENV_TEMPLATES.iter().any(|ending| name.ends_with(ending))
 }

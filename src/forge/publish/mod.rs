@@ -19,7 +19,7 @@ use crate::boundary::gate::Rules;
 use crate::boundary::stage;
 use crate::policy::Policy;
 use crate::report::Report;
-use crate::trust::{self, Mirror, real_secrets};
+use crate::trust::{self, Mirror, job_secrets};
 use artifact::Artifact;
 use branch::Branch;
 
@@ -72,8 +72,10 @@ pub async fn publish(options: &PublishOptions, ci: &Ci, env: &Environment, curre
     })?;
     let git = Git::find(env, root)?;
     let (rules, policy) = rules(options, &report, ci, &git, root, current)?;
-    let secrets =
-        Secrets::new([real_secrets(env, &policy), stage::checkout_tokens(current, env)?].concat(), &Decoys::fresh()?)?;
+    let secrets = Secrets::new(
+        [job_secrets(env, &policy, root), stage::checkout_tokens(current, env)?].concat(),
+        &Decoys::fresh()?,
+    )?;
     let base = options.base.clone().or(project.branch.clone()).ok_or_else(|| {
         Failure::invalid("this job runs on no branch of this repository").with_fix("name one with --base")
     })?;

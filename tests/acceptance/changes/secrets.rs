@@ -1,6 +1,6 @@
 //! What the agent never sees, and what it cannot get out through the changes.
 
-use super::site::Site;
+use super::site::{Ran, Site};
 use crate::support::no_match;
 
 const TOKEN: &str = "ghs_0123456789abcdefghijABCDEFGHIJ012345";
@@ -149,4 +149,101 @@ fn a_secret_that_a_file_already_held_is_redacted_but_no_leak() {
 fn a_file_that_cannot_be_searched_is_refused() {
     let ran = Site::committed("").ends_untouched(6, "head -c 200M /dev/zero | gzip | gzip > bomb.gz");
     ran.said("cannot be searched for secrets");
+}
+
+fn with_token(mut site: Site) -> Site {
+    site.runner.set("DEPLOY_TOKEN", TOKEN);
+    site
+}
+
+/// The report's list of this name, as `path: reason`.
+fn listed(ran: &Ran, list: &str) -> Vec<String> {
+    let line =
+        |note: &serde_json::Value| format!("{}: {}", note["path"].as_str().unwrap(), note["reason"].as_str().unwrap());
+    ran.outcome.list(list).iter().map(line).collect()
+}
+
+#[test]
+fn credentials_that_an_earlier_step_left_are_absent_or_as_committed_and_listed() {
+    let site = with_token(Site::committed("touch .env; echo a > settings; echo b > edited; echo /out > .gitignore"));
+    site.sh(r#"echo "//registry.example.com/:_authToken=$DEPLOY_TOKEN" > .npmrc; echo '{}' > gha-creds-1a.json
+        echo DB=unknown-to-cordon > .env; echo $DEPLOY_TOKEN >> settings; echo c >> edited; echo plain > notes
+        mkdir -p out/deep app web; echo $DEPLOY_TOKEN | gzip | base32 > out/deep/state; chmod a-w out/deep
+        echo '_authToken=another-token' > app/.npmrc; echo '_authToken=${NPM_TOKEN}' > web/.npmrc
+        head -c 2M /dev/zero > large; git status"#);
+    let ran = site.ends_untouched(
+        0,
+        "for path in .npmrc gha-creds-1a.json out/deep/state app/.npmrc; do test ! -e $path; done
+        test -e .env -a ! -s .env -a -e notes -a -e web/.npmrc -a -e large; test $(cat settings) = a
+        test $(git diff --name-only) = edited; rm settings; git checkout settings",
+    );
+    assert!(ran.files().is_empty());
+    assert_eq!(
+        listed(&ran, "/hidden"),
+        [
+            ".env: it is a .env file; the agent sees it as committed",
+            ".npmrc: it holds the secret of DEPLOY_TOKEN",
+            "gha-creds-1a.json: it is a credential file",
+            "settings: it holds the secret of DEPLOY_TOKEN; the agent sees it as committed",
+            "app/.npmrc: it holds a registry's login",
+            "out/deep/state: it holds the secret of DEPLOY_TOKEN",
+        ]
+    );
+    assert_eq!(listed(&ran, "/unsearched"), ["large: larger than 1 MiB"]);
+    ran.said("gha-creds-1a.json").said("larger than 1 MiB");
+    site.sh("chmod u+w out/deep");
+}
+
+#[test]
+fn a_file_that_was_shown_as_committed_cannot_be_changed_or_removed() {
+    let site = with_token(Site::committed("echo a > settings"));
+    site.sh("echo $DEPLOY_TOKEN | tee -a settings > token");
+    for (script, path) in [("echo b >> settings", "settings"), ("rm settings", "settings"), ("touch token", "token")] {
+        assert_eq!(site.ends_untouched(6, script).refused(), [path]);
+    }
+}
+
+#[test]
+fn a_large_ignored_folder_is_searched_at_its_top_and_unmodified_files_not_at_all() {
+    let site =
+        with_token(Site::committed("echo /deps > .gitignore; head -c 2M /dev/zero > large; touch -d 2020-01-01 large"));
+    site.sh("mkdir -p deps/many; echo $DEPLOY_TOKEN > deps/state; cd deps/many; touch .netrc $(seq 4200)");
+    let ran = site.ends_untouched(0, "test ! -e deps/state -a ! -e deps/many/.netrc -a -e deps/many/4200");
+    assert_eq!(listed(&ran, "/hidden").len(), 2);
+    let unsearched = listed(&ran, "/unsearched");
+    assert!(unsearched.len() == 1 && unsearched[0].starts_with("deps: "), "{unsearched:?}");
+}
+
+#[test]
+fn a_public_value_under_a_name_with_key_or_auth_is_no_secret() {
+    let mut site = Site::committed(
+        "echo sonar.projectKey=acme_payments-service > sonar; mkdir -p packages/web-frontend; touch packages/web-frontend/a",
+    );
+    site.sh("git checkout -q -b feature/single-sign-on");
+    site.runner.set("GITHUB_REPOSITORY", "Acme/billing-service");
+    for (name, value) in [
+        ("SONAR_PROJECT_KEY", "acme_payments-service"),
+        ("PACKAGE_KEY", "packages/web-frontend"),
+        ("AUTH_BRANCH", "feature/single-sign-on"),
+        ("PROJECT_KEY", "acme_billing-service"),
+        ("SUITE_KEY", "nightly-smoke-tests"),
+        ("CORDON_INPUT_COMMENT_KEY", "review-of-the-backend"),
+    ] {
+        site.runner.set(name, value);
+    }
+    let ran = site.passes("{ cat sonar; ls -d packages/*; git branch; echo acme_billing''-service nightly-smoke-tests review-of''-the-backend; } | tee copy");
+    assert!(!ran.outcome.everything().contains("[redacted]"));
+}
+
+#[test]
+fn neither_a_commit_nor_an_argument_declassifies_a_credential() {
+    for name in ["DEPLOY_TOKEN", "ANTHROPIC_API_KEY", "SSH_PRIVATE_KEY"] {
+        let mut site = Site::committed("echo acme_payments-service > sonar");
+        site.runner.set(name, "acme_payments-service");
+        site.runner.set("A_PROJECT_KEY", "acme_payments-service");
+        site.ends_untouched(5, "cat sonar").said(name);
+    }
+    let mut site = Site::committed("");
+    site.runner.set("PAYMENTS_KEY", TOKEN);
+    assert!(!site.ends_untouched(5, &format!("echo {TOKEN}")).outcome.everything().contains(TOKEN));
 }

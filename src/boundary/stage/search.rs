@@ -1,0 +1,161 @@
+//! Searches the files that earlier steps wrote into the checkout for the run's secrets.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::FileType;
+
+use super::baseline::{Entry, Scope};
+use super::copy::Copied;
+use super::tree::{self, Stamp, Tree};
+use super::writer::Writer;
+use super::{credentials, parallel};
+use crate::base::secrets::Secrets;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+/// How much is searched of untracked and modified files, and of ignored ones. This bounds the delay at the start.
+const BUDGETS: [u64; 2] = [64 << 20, 16 << 20];
+/// What opening a file is charged.
+const FILE_COST: u64 = 4096;
+
+const TOO_LARGE: &str = "larger than 1 MiB";
+const OVER_BUDGET: &str = "too many files; those nearest the top were searched";
+const LENT: &str = "lent through an overlay; only the files directly in it were searched";
+
+#[derive(Default)]
+pub struct Findings {
+    /// The files that must not reach the jail as they are.
+    pub held: Vec<Held>,
+    /// Files and folders, each with the reason.
+    pub unsearched: BTreeMap<PathBuf, String>,
+}
+
+pub struct Held {
+    pub path: PathBuf,
+    pub reason: String,
+    /// What git has for the file, if it is tracked.
+    pub committed: Option<Vec<u8>>,
+}
+
+pub struct Search<'a> {
+    pub checkout: &'a Tree,
+    pub copy: &'a Tree,
+    pub copied: &'a Copied,
+    pub secrets: &'a Secrets,
+    pub writer: Writer<'a>,
+}
+
+struct Candidate<'a> {
+    path: PathBuf,
+    size: u64,
+    scope: &'a Scope,
+    is_ignored: bool,
+    is_lent: bool,
+}
+
+impl Search<'_> {
+    pub fn run(&self) -> io::Result<Findings> {
+        let mut all = Findings::default();
+        let chosen = self.within_budget(self.candidates()?, &mut all);
+        let parts = parallel::walk(None, |candidate: Option<&Candidate<'_>>, tasks| match candidate {
+            Some(candidate) => self.inspect(candidate),
+            None => {
+                tasks.extend(chosen.iter().map(Some));
+                Ok(Findings::default())
+            }
+        })?;
+        for mut part in parts {
+            all.held.append(&mut part.held);
+            all.unsearched.append(&mut part.unsearched);
+        }
+        all.unsearched.extend(self.copied.lent.iter().map(|folder| (folder.clone(), LENT.to_owned())));
+        Ok(all)
+    }
+
+    /// Every file but the tracked ones that are as the index recorded them.
+    fn candidates(&self) -> io::Result<Vec<Candidate<'_>>> {
+        let mut candidates = Vec::new();
+        for (place, folder) in &self.copied.baseline.0 {
+            self.writer.go_on()?;
+            let (scope, repository) = (&folder.scope, self.copied.baseline.repository_of(place));
+            for (name, entry) in &folder.entries {
+                let Entry::File { original, .. } = entry else { continue };
+                let path = place.join(name);
+                if !repository.is_some_and(|repository| repository.is_clean(&path, original)) {
+                    let is_ignored = scope.is_ignored(&path, false);
+                    candidates.push(Candidate { path, size: original.size, scope, is_ignored, is_lent: false });
+                }
+            }
+            if self.copied.lent.contains(place) {
+                // The baseline has no entry for the files of a lent folder, unless they are withheld.
+                let open = self.checkout.folder(place)?;
+                for (name, kind) in tree::list(&open)? {
+                    if kind == FileType::RegularFile && !folder.entries.contains_key(&name) {
+                        let (path, size) = (place.join(&name), Stamp::at(&open, &name)?.size);
+                        candidates.push(Candidate { path, size, scope, is_ignored: true, is_lent: true });
+                    }
+                }
+            }
+        }
+        Ok(candidates)
+    }
+
+    /// Steps leave credentials near the top and in files whose names begin with a dot, so those come first.
+    fn within_budget<'c>(&self, mut candidates: Vec<Candidate<'c>>, findings: &mut Findings) -> Vec<Candidate<'c>> {
+        candidates.sort_by_cached_key(|Candidate { path, .. }| {
+            let has_dot = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+            (path.iter().count().saturating_sub(if has_dot { 2 } else { 0 }), path.clone())
+        });
+        let mut budgets = BUDGETS;
+        candidates.retain(|candidate| {
+            let (budget, cost) = (&mut budgets[usize::from(candidate.is_ignored)], candidate.size + FILE_COST);
+            let (path, reason) = match candidate.size {
+                _ if credentials::by_name(&candidate.path).is_some() => return true,
+                size if size > MAX_FILE_BYTES => (candidate.path.as_path(), TOO_LARGE),
+                _ if cost > *budget => (top_of(&candidate.path), OVER_BUDGET),
+                _ => {
+                    *budget -= cost;
+                    return true;
+                }
+            };
+            findings.unsearched.entry(path.to_owned()).or_insert_with(|| reason.to_owned());
+            false
+        });
+        candidates
+    }
+
+    fn inspect(&self, candidate: &Candidate<'_>) -> io::Result<Findings> {
+        self.writer.go_on()?;
+        let (path, mut findings, mut contents) = (&candidate.path, Findings::default(), Vec::new());
+        let tree = if candidate.is_lent { self.checkout } else { self.copy };
+        if let Err(error) = tree.file(path).and_then(|(file, _)| file.take(MAX_FILE_BYTES).read_to_end(&mut contents)) {
+            findings.unsearched.insert(path.clone(), error.to_string());
+            return Ok(findings);
+        }
+        let mut scanner = self.secrets.scanner();
+        scanner.feed(&contents);
+        let found = scanner.found();
+        let by_kind = credentials::by_name(path)
+            .or_else(|| credentials::has_registry_login(path, &contents).then_some("it holds a registry's login"));
+        if found.is_empty() && by_kind.is_none() {
+            findings.unsearched.extend(scanner.opaque().map(|why| (path.clone(), why.to_owned())));
+            return Ok(findings);
+        }
+        let repository = self.copied.baseline.repository_of(path).filter(|_| candidate.scope.is_tracked(path));
+        let committed = repository.and_then(|repository| repository.staged_contents(path, self.writer.stopped));
+        // Hiding what git's own copy holds would gain nothing, since the jail has the history.
+        let known = committed.as_deref().map(|committed| self.secrets.find(committed)).unwrap_or_default();
+        let secret = found.iter().find(|found| !known.contains(found));
+        let reason =
+            secret.map(|found| format!("it holds the secret of {}", found.label)).or(by_kind.map(str::to_owned));
+        if let Some(reason) = reason.filter(|_| committed.as_ref() != Some(&contents)) {
+            findings.held.push(Held { path: path.clone(), reason, committed });
+        }
+        Ok(findings)
+    }
+}
+
+fn top_of(path: &Path) -> &Path {
+    path.iter().next().map_or(path, Path::new)
+}
