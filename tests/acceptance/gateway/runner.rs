@@ -126,7 +126,9 @@ fn each_client_gets_the_http_version_that_it_speaks_and_none_of_many_at_once_is_
 fn only_the_named_service_is_reachable_and_the_agents_own_server_is_no_denial() {
     let (named, other) = (Site::plain(), Site::plain());
     let (open, closed) = (named.address.port(), other.address.port());
-    let server = json!({ "command": "python3 -m http.server 8000", "run_in_background": true });
+    // It serves one request, since a run waits for what the agent has left in the background.
+    let serve = "from http.server import *; HTTPServer(('', 8000), SimpleHTTPRequestHandler).handle_request()";
+    let server = json!({ "command": format!("python3 -c \"{serve}\""), "run_in_background": true });
     let calls = [
         Call::bash(&format!("curl -sS -X PUT http://localhost:{open}/by-port http://db.example.com:6379/by-name")),
         Call::bash(&format!("curl -sS http://localhost:{closed}/; echo unnamed=$?")),
