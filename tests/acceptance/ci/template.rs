@@ -131,7 +131,9 @@ fn jobs(runner: &Runner, source: &str) -> Vec<String> {
     let printed = gitlab_ci_local(runner, &["--list-json"], &variables).exits(0).stdout;
     // Its warning about predefined variables comes first, on the same stream.
     let list: String = printed.lines().skip_while(|line| !line.starts_with('[')).collect();
-    let listed: Vec<Value> = serde_json::from_str(&list).unwrap();
+    let output = gitlab_ci_local(runner, &["--list-json"], &variables).exits(0).stdout;
+    // A warning about the variables comes first.
+    let listed: Vec<Value> = serde_json::from_str(&output[output.find("[\n").unwrap()..]).unwrap();
     // GitLab leaves a job without rules out of a merge request's pipeline. gitlab-ci-local does not.
     let runs = |job: &&Value| job["when"] != "never" && (source != "merge_request_event" || job["rules"].is_array());
     listed.iter().filter(runs).map(|job| job["name"].as_str().unwrap().to_owned()).collect()
