@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use super::branch::{Change, feed};
+use super::branch::Change;
 use crate::base::host::Git;
 use crate::trust::Mirror;
 
@@ -64,7 +64,11 @@ fn records<T, All: FromIterator<T>>(
 pub fn read<'a>(mirror: &Mirror, entries: Vec<&'a Entry>) -> io::Result<BTreeMap<&'a str, Vec<u8>>> {
     let names: String = entries.iter().flat_map(|entry| [entry.object.as_str(), "\n"]).collect();
     let mut output = tempfile::tempfile()?;
-    feed(mirror.command().args(["cat-file", "--batch="]).stdout(output.try_clone()?), names.as_bytes())?;
+    let mut input = tempfile::tempfile()?;
+    input.write_all(names.as_bytes())?;
+    input.rewind()?;
+    // `Git::output` would replace the file with a pipe, and hold every blob in memory twice.
+    Git::printed(mirror.command().args(["cat-file", "--batch="]).stdin(input).stdout(output.try_clone()?).output()?)?;
     output.rewind()?;
     let mut next = |entry: &'a Entry| {
         let mut framed = Vec::new();
