@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Ci;
 use super::interface::{ApiResult, Client, ErrorKind, Forge, Task};
 use super::rest::{MAX_WRITES, backoff};
 use crate::base::verdict::{Failure, Result, Verdict};
@@ -16,17 +17,19 @@ const TIMEOUT: Duration = Duration::from_secs(100);
 /// The runner kills a cancelled step within seconds.
 const TIMEOUT_WHEN_CANCELLED: Duration = Duration::from_millis(1500);
 
-/// `key` tells this comment from those of other jobs. The default is the job's name.
-pub async fn post(forge: &dyn Forge, key: Option<&str>, report: &Report) -> Result<()> {
+pub async fn post(ci: &Ci, report: &Report) -> Result<()> {
+    let (forge, key) = (ci.forge.as_deref().ok_or_else(no_thread)?, ci.options.comment_key.as_deref());
     let limit = match report.verdict {
         Verdict::Cancelled => TIMEOUT_WHEN_CANCELLED,
         _ => forge.time_left().map_or(TIMEOUT, |left| TIMEOUT.min(left.for_job / 2)),
     };
-    let (thread, client) = (forge.thread().ok_or_else(no_thread)?, forge.client()?);
     let (marker, text) = (marker(key.unwrap_or(&forge.job_name())), page(Some(forge), report, MAX_BYTES));
-    let outcome = tokio::time::timeout(limit, create_or_update(&*client, thread, &marker, &text)).await;
-    let outcome = outcome.map_err(|_| Failure::invalid("the forge did not answer in time"))?;
-    outcome.map_err(|error| error.or_fix(client.access_fix(Task::Comment)))
+    let posting = async {
+        let (thread, client) = (ci.thread_number().await?.ok_or_else(no_thread)?, forge.client()?);
+        let outcome = create_or_update(&*client, thread, &marker, &text).await;
+        outcome.map_err(|error| error.or_fix(client.access_fix(Task::Comment)))
+    };
+    tokio::time::timeout(limit, posting).await.map_err(|_| Failure::invalid("the forge did not answer in time"))?
 }
 
 pub fn no_thread() -> Failure {

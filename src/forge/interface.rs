@@ -4,18 +4,23 @@ use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::time::Duration;
 
+use super::context::Source;
+use super::thread::Thread;
 use crate::base::verdict::{Failure, Result};
 use crate::report::Report;
 use crate::trust::{Anchor, Login, Trigger};
 
 /// A forge and its CI, as one job sees them. A forge supplies facts; `trust` decides what to believe.
-pub trait Forge: Send + Sync {
+pub trait Forge: Source + Send + Sync {
     fn trigger(&self) -> Trigger;
     fn anchor(&self) -> Anchor;
     /// Asks for a user's permission on the repository: `admin`, `write`, `read` or `none`.
     fn permission<'a>(&'a self, login: &'a str) -> Pending<'a, Result<String>>;
-    /// The pull request, merge request or issue that the job belongs to.
+    /// The number of the job's request or issue, if the event gives it. Callers use `Ci::thread`.
     fn thread(&self) -> Option<u64>;
+    fn find_thread(&self) -> Pending<'_, Result<Option<Thread>>>;
+    /// The ref that holds a request's head on `origin`. `None` if `origin` is not the request's repository.
+    fn request_ref(&self, number: u64) -> Option<String>;
     /// The branch that the job runs on. `None` for a fork's branch, whose name may mean another branch here.
     fn branch(&self) -> Option<&str>;
     /// The same for every run of this job.

@@ -3,8 +3,10 @@
 //! `interface` says what a forge must do, and `github` and `gitlab` do it.
 
 mod comment;
+pub mod context;
 mod github;
 mod gitlab;
+mod history;
 mod interface;
 mod mimic;
 mod project;
@@ -12,10 +14,14 @@ pub mod publish;
 mod rest;
 #[cfg(test)]
 mod tests;
+mod thread;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+
+use tokio::sync::OnceCell;
 
 use crate::base::console;
 use crate::base::host::Environment;
@@ -26,6 +32,7 @@ use interface::Forge;
 pub use interface::Proposal;
 pub use mimic::Platform;
 pub use project::Project;
+pub use thread::Thread;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "In CI")]
@@ -48,6 +55,8 @@ pub struct Ci {
     env: Environment,
     options: Options,
     is_admitted: AtomicBool,
+    thread: OnceCell<Result<Option<Thread>>>,
+    history: OnceCell<Result<Arc<history::History>>>,
 }
 
 impl Ci {
@@ -64,7 +73,14 @@ impl Ci {
     }
 
     fn new(forge: Option<Box<dyn Forge>>, env: &Environment, options: Options) -> Self {
-        Self { forge, env: env.clone(), options, is_admitted: false.into() }
+        Self {
+            forge,
+            env: env.clone(),
+            options,
+            is_admitted: false.into(),
+            thread: OnceCell::new(),
+            history: OnceCell::new(),
+        }
     }
 
     /// Gives `env` a runner's variables, with made-up tokens and with the runner's files under `folder`.
@@ -135,11 +151,7 @@ impl Ci {
         if !self.options.comment || !self.is_admitted.load(Ordering::Relaxed) {
             return;
         }
-        let posted = match &self.forge {
-            Some(forge) => comment::post(&**forge, self.options.comment_key.as_deref(), report).await,
-            None => Err(comment::no_thread()),
-        };
-        if let Err(failure) = posted {
+        if let Err(failure) = comment::post(self, report).await {
             console::warn(format!("could not post the comment: {failure}"));
         }
     }

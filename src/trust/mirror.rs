@@ -46,14 +46,23 @@ pub struct Mirror {
 impl Mirror {
     /// Without a login for `origin`'s server, the checkout's own credentials are used.
     pub fn of(root: &Path, git: &Git, env: &Environment, login: Option<&Login>) -> io::Result<Self> {
+        let names = NETWORK_VARIABLES.split(' ').chain(RootsFor::Git.variables());
+        let mut variables: Vec<_> = names.filter_map(|name| Some((name, env.get(name)?.to_owned()))).collect();
+        variables.push(("GIT_ALLOW_PROTOCOL", "https:http:ssh:file".to_owned()));
+        Ok(Self { settings: settings(root, git, env, login)?, variables, ..Self::offline(root, git)? })
+    }
+
+    /// One that reaches no server.
+    pub(crate) fn offline(root: &Path, git: &Git) -> io::Result<Self> {
         let format = Git::output(in_checkout(git, root).args(["rev-parse", "--show-object-format"]))?;
         let format = format!("--object-format={}", String::from_utf8_lossy(&format).trim());
         let folder = tempfile::Builder::new().prefix("cordon-git-").tempdir()?;
         Git::output(git.in_own(folder.path()).args(["init", "--quiet", "--bare", "--template=", &format]))?;
-        let names = NETWORK_VARIABLES.split(' ').chain(RootsFor::Git.variables());
-        let mut variables: Vec<_> = names.filter_map(|name| Some((name, env.get(name)?.to_owned()))).collect();
-        variables.push(("GIT_ALLOW_PROTOCOL", "https:http:ssh:file".to_owned()));
-        Ok(Self { settings: settings(root, git, env, login)?, git: git.clone(), folder, variables })
+        Ok(Self { settings: Vec::new(), git: git.clone(), folder, variables: Vec::new() })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.folder.path()
     }
 
     pub fn command(&self) -> Command {

@@ -95,9 +95,9 @@ impl Trigger {
                     format!("{actor} may not start a run on {name}: that takes write access, not {permission}");
                 Err(Failure::invalid(reason).with_fix(format!("if that is meant, {naming}")))
             }
-            Err(Failure { reason, fix, .. }) => {
+            Err(Failure { verdict, reason, fix, .. }) => {
                 let reason = format!("could not look up whether {actor} has write access: {reason}");
-                Err(Failure::invalid(reason).with_fix(fix.unwrap_or_else(|| format!("for a bot, {naming}"))))
+                Err(Failure::new(verdict, reason).with_fix(fix.unwrap_or_else(|| format!("for a bot, {naming}"))))
             }
         }
     }

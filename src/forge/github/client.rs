@@ -18,7 +18,7 @@ use crate::forge::rest::{self, Rest, Sending, Server, Transport, encode};
 const ACTIONS_BOT: &str = "github-actions[bot]";
 
 pub struct GithubClient {
-    rest: Rest,
+    pub(super) rest: Rest,
     /// Paths count from the server's root, since GitHub Enterprise has its two APIs under different prefixes.
     prefix: String,
     repository: String,
@@ -92,8 +92,12 @@ impl GithubClient {
         Ok(Self { rest: Rest::new(crab, token), prefix, repository })
     }
 
-    fn path(&self, rest: &str) -> String {
+    pub(super) fn path(&self, rest: &str) -> String {
         format!("{}/repos/{}/{rest}", self.prefix, self.repository)
+    }
+
+    pub(super) fn graphql(&self) -> String {
+        format!("{}/graphql", self.prefix.trim_end_matches("/v3"))
     }
 
     /// GitHub maps every role to `admin`, `write`, `read` or `none`.
@@ -104,8 +108,7 @@ impl GithubClient {
 
     /// An app's token may not ask `/user`, but GraphQL names the app.
     async fn app_login(&self) -> ApiResult<String> {
-        let graphql = format!("{}/graphql", self.prefix.trim_end_matches("/v3"));
-        let reply = self.rest.write(Method::POST, &graphql, &Query { query: "{ viewer { login } }" }).await?;
+        let reply = self.rest.write(Method::POST, &self.graphql(), &Query { query: "{ viewer { login } }" }).await?;
         let login = reply.parse::<QueryResult<Viewer>>().map_or(ACTIONS_BOT.to_owned(), |it| it.data.viewer.login);
         Ok(format!("{}[bot]", login.trim_end_matches("[bot]")))
     }

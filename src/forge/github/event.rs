@@ -1,5 +1,6 @@
 //! The parts of a workflow's event that Cordon reads. Any of them can be absent.
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use crate::base::document;
@@ -14,7 +15,7 @@ pub struct Event {
     pub sender: Option<Sender>,
     pub repository: Option<Repository>,
     pub pull_request: Option<PullRequest>,
-    pub issue: Option<Numbered>,
+    pub issue: Option<Issue>,
     pub merge_group: Option<MergeGroup>,
     pub workflow_run: Option<WorkflowRun>,
 }
@@ -27,6 +28,7 @@ pub struct Sender {
 
 #[derive(Default, Deserialize)]
 pub struct Repository {
+    pub id: Option<u64>,
     pub full_name: Option<String>,
     pub default_branch: Option<String>,
 }
@@ -51,8 +53,10 @@ pub struct Side {
 }
 
 #[derive(Deserialize)]
-pub struct Numbered {
+pub struct Issue {
     pub number: Option<u64>,
+    /// Present if the issue is a pull request.
+    pub pull_request: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -62,7 +66,12 @@ pub struct MergeGroup {
 
 #[derive(Deserialize)]
 pub struct WorkflowRun {
-    pub pull_requests: Option<Vec<Option<Numbered>>>,
+    /// The event that started that run.
+    pub event: Option<String>,
+    pub head_branch: Option<String>,
+    pub head_sha: Option<String>,
+    pub head_repository: Option<Repository>,
+    pub pull_requests: Option<Vec<Option<PullRequest>>>,
 }
 
 impl Event {
@@ -83,8 +92,15 @@ impl Event {
     /// The pull request or issue that the event is about.
     pub fn thread(&self) -> Option<u64> {
         let of_issue = || self.issue.as_ref()?.number;
-        let of_run = || self.workflow_run.as_ref()?.pull_requests.as_ref()?.first()?.as_ref()?.number;
-        self.pull_request.as_ref().and_then(|request| request.number).or_else(of_issue).or_else(of_run)
+        self.pull_request.as_ref().and_then(|request| request.number).or_else(of_issue)
+    }
+
+    pub fn is_about_a_request(&self) -> bool {
+        self.pull_request.is_some() || self.issue.as_ref().is_some_and(|issue| issue.pull_request.is_some())
+    }
+
+    pub fn default_branch(&self) -> Option<&str> {
+        self.repository.as_ref()?.default_branch.as_deref()
     }
 }
 

@@ -2,18 +2,21 @@
 
 mod announce;
 mod client;
+mod context;
 mod event;
+mod thread;
 
 use std::path::{Path, PathBuf};
 
 use super::interface::{Client, Forge, Pending, TimeLeft};
+use super::thread::Thread;
 use crate::base::host::Environment;
 use crate::base::secrets::Secret;
 use crate::base::verdict::{Failure, Result};
 use crate::report::Report;
 use crate::trust::{Anchor, GithubEvent, Login, Trigger};
 use client::GithubClient;
-use event::Event;
+use event::{Event, PullRequest};
 
 pub struct Github {
     env: Environment,
@@ -39,7 +42,10 @@ impl Github {
     }
 
     fn is_from_fork(&self) -> bool {
-        let Some(request) = &self.event.pull_request else { return false };
+        self.event.pull_request.as_ref().is_some_and(|request| self.is_fork(request))
+    }
+
+    fn is_fork(&self, request: &PullRequest) -> bool {
         let base = request.base.repo.as_ref().and_then(|base| base.full_name.as_deref());
         let base = base.or(self.env.get("GITHUB_REPOSITORY"));
         request.head.repo.as_ref().is_some_and(|head| head.full_name.as_deref() != base)
@@ -71,6 +77,14 @@ impl Forge for Github {
 
     fn thread(&self) -> Option<u64> {
         self.event.thread()
+    }
+
+    fn find_thread(&self) -> Pending<'_, Result<Option<Thread>>> {
+        Box::pin(self.look_up_thread())
+    }
+
+    fn request_ref(&self, number: u64) -> Option<String> {
+        Some(format!("refs/pull/{number}/head"))
     }
 
     fn branch(&self) -> Option<&str> {

@@ -4,6 +4,7 @@ use http::{HeaderValue, Method};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::thread::ThreadName;
 use crate::base::host::Environment;
 use crate::base::secrets::Secret;
 use crate::base::verdict::{Result, Step};
@@ -11,12 +12,14 @@ use crate::forge::interface::{Account, Call, Client, Comment, Proposal, Task};
 use crate::forge::rest::{self, Rest, Sending, Server, Transport, encode};
 
 pub struct GitlabClient {
-    rest: Rest,
+    pub(super) rest: Rest,
     prefix: String,
     /// The API path of the project that the job runs in.
-    project: String,
+    pub(super) project: String,
     /// The same for the job's merge request. A fork's pipeline runs in another project than its request.
-    thread_project: String,
+    pub(super) thread_project: String,
+    /// Issues and merge requests are numbered apart.
+    is_thread_an_issue: bool,
 }
 
 #[derive(Deserialize)]
@@ -65,11 +68,18 @@ impl GitlabClient {
         let [project, thread_project] =
             [own, of_thread.unwrap_or(own)].map(|id| format!("{prefix}/projects/{}", encode(id)));
         let transport = PrivateToken { client: rest::http_client(env)?, origin, header };
-        Ok(Self { rest: Rest::new(transport, token), prefix, project, thread_project })
+        let is_thread_an_issue = ThreadName::of(env)?.is_some_and(|thread| thread.is_issue);
+        Ok(Self { rest: Rest::new(transport, token), prefix, project, thread_project, is_thread_an_issue })
+    }
+
+    /// The API path of the job's own merge request or issue.
+    pub(super) fn thread_path(&self, thread: u64) -> String {
+        let kind = if self.is_thread_an_issue { "issues" } else { "merge_requests" };
+        format!("{}/{kind}/{thread}", self.thread_project)
     }
 
     fn notes(&self, thread: u64) -> String {
-        format!("{}/merge_requests/{thread}/notes", self.thread_project)
+        format!("{}/notes", self.thread_path(thread))
     }
 
     fn requests(&self) -> String {

@@ -2,11 +2,14 @@
 
 mod client;
 mod clock;
+mod context;
+mod thread;
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::interface::{Client, Forge, Pending, TimeLeft};
+use super::thread::Thread;
 use crate::base::console::{self, Stream};
 use crate::base::host::Environment;
 use crate::base::secrets::Secret;
@@ -14,6 +17,7 @@ use crate::base::verdict::{Failure, Result};
 use crate::report::Report;
 use crate::trust::{Anchor, GitlabPipeline, Login, Trigger};
 use client::GitlabClient;
+use thread::ThreadName;
 
 /// A runner keeps 4 MiB of log by default. The job's other output and the summary need some of it.
 const LOG_ALLOWANCE: u64 = 2 << 20;
@@ -44,18 +48,19 @@ impl Gitlab {
         source.is_some() && source != self.first_of(&["CI_MERGE_REQUEST_PROJECT_ID", "CI_PROJECT_ID"])
     }
 
-    /// A branch pipeline lists its branch's requests as `group/project!7,…`. Only this project's count.
-    fn open_request(&self) -> Option<&str> {
-        let project = self.env.get("CI_PROJECT_PATH")?;
-        let mut requests = self.env.get("CI_OPEN_MERGE_REQUESTS")?.split(',');
-        requests.find_map(|request| request.strip_prefix(project)?.strip_prefix('!'))
+    fn runs_in_fork(&self) -> bool {
+        let projects = self.env.get("CI_PROJECT_ID").zip(self.env.get("CI_MERGE_REQUEST_PROJECT_ID"));
+        projects.is_some_and(|(own, of_request)| own != of_request)
+    }
+
+    fn connect(&self) -> Result<GitlabClient> {
+        GitlabClient::new(&self.env, self.token()?)
     }
 }
 
 impl Forge for Gitlab {
     fn trigger(&self) -> Trigger {
         let get = |name| self.env.get(name).map(str::to_owned);
-        let projects = get("CI_PROJECT_ID").zip(get("CI_MERGE_REQUEST_PROJECT_ID"));
         Trigger::Gitlab(GitlabPipeline {
             source: get("CI_PIPELINE_SOURCE").unwrap_or_default(),
             sha: get("CI_COMMIT_SHA"),
@@ -63,7 +68,7 @@ impl Forge for Gitlab {
             target_tip: get("CI_MERGE_REQUEST_TARGET_BRANCH_SHA").or(get("CI_EXTERNAL_PULL_REQUEST_TARGET_BRANCH_SHA")),
             target_branch: get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME"),
             diff_base: get("CI_MERGE_REQUEST_DIFF_BASE_SHA"),
-            runs_in_fork: projects.is_some_and(|(own, of_request)| own != of_request),
+            runs_in_fork: self.runs_in_fork(),
             has_open_request: get("CI_OPEN_MERGE_REQUESTS").is_some(),
             branch: get("CI_COMMIT_BRANCH"),
             is_protected: self.env.get("CI_COMMIT_REF_PROTECTED") == Some("true"),
@@ -83,7 +88,15 @@ impl Forge for Gitlab {
     }
 
     fn thread(&self) -> Option<u64> {
-        self.env.get("CI_MERGE_REQUEST_IID").or_else(|| self.open_request())?.parse().ok()
+        Some(ThreadName::of(&self.env).ok()??.number)
+    }
+
+    fn find_thread(&self) -> Pending<'_, Result<Option<Thread>>> {
+        Box::pin(self.look_up_thread())
+    }
+
+    fn request_ref(&self, number: u64) -> Option<String> {
+        (!self.runs_in_fork()).then(|| format!("refs/merge-requests/{number}/head"))
     }
 
     fn branch(&self) -> Option<&str> {
@@ -119,7 +132,7 @@ impl Forge for Gitlab {
     }
 
     fn client(&self) -> Result<Box<dyn Client>> {
-        Ok(Box::new(GitlabClient::new(&self.env, self.token()?)?))
+        Ok(Box::new(self.connect()?))
     }
 
     fn login(&self) -> Option<Login> {

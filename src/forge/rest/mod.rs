@@ -18,7 +18,7 @@ use url::Url;
 use super::interface::{ApiError, ApiResult, ErrorKind, Pending};
 use crate::base::host::Environment;
 use crate::base::secrets::Secret;
-use crate::base::verdict::{Failure, Result, Step};
+use crate::base::verdict::{Failure, Result, Step, Verdict};
 use crate::trust::RootsFor;
 use reply::Reply;
 use retry::MAX_WAIT;
@@ -103,13 +103,8 @@ impl Rest {
             let reply = self.reply(request.clone(), self.transport.send(method.clone(), path, body).await);
             tracing::debug!(request, status = %reply.status, tries, "called the forge");
             match retry::wait_before_retry(&method, &reply, tries, SystemTime::now()) {
-                Some(wait) if wait > MAX_WAIT => {
-                    let reason = format!("{request} is rate-limited for another {} s", wait.as_secs());
-                    let failure = Failure::invalid(reason).with_fix("run the job again after that");
-                    return Err(ApiError { kind: ErrorKind::RateLimited, failure });
-                }
-                Some(wait) if tries < MAX_TRIES => tokio::time::sleep(wait).await,
-                _ => return Ok(reply),
+                Some(wait) if wait <= MAX_WAIT && tries < MAX_TRIES => tokio::time::sleep(wait).await,
+                _ => return unless_rate_limited(reply),
             }
             tries += 1;
         }
@@ -123,6 +118,13 @@ impl Rest {
         };
         Reply { request, status, headers, body: text.replace(self.token.expose().trim(), "[redacted]"), is_lost }
     }
+}
+
+fn unless_rate_limited(reply: Reply) -> ApiResult<Reply> {
+    let Some(wait) = retry::rate_limit(&reply, SystemTime::now()) else { return Ok(reply) };
+    let reason = format!("{} is rate-limited for another {} s", reply.request, wait.as_secs());
+    let failure = Failure::new(Verdict::LimitReached, reason).with_fix("run the job again after that");
+    Err(ApiError { kind: ErrorKind::RateLimited, failure })
 }
 
 fn unexpected(failure: Failure) -> ApiError {

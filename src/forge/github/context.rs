@@ -1,0 +1,3 @@
+//! What GitHub knows about the job.
+
+impl crate::forge::context::Source for super::Github {}

@@ -1,0 +1,3 @@
+//! What GitLab knows about the job.
+
+impl crate::forge::context::Source for super::Gitlab {}

@@ -1,0 +1,83 @@
+//! The pull request, merge request or issue that a job belongs to.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Ci;
+use super::history::{History, Wanted};
+use crate::base::verdict::{Failure, Result, Step};
+
+/// Only the event and the forge decide which one it is, never the agent or a report.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Thread {
+    pub number: u64,
+    /// `None` for an issue.
+    pub request: Option<Request>,
+}
+
+/// A pull or merge request, as it stood at the trigger. After a comment, whose event names no commit, it is as the
+/// forge had it when Cordon asked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    pub base_branch: String,
+    /// A fork's branch may have the name of another branch here.
+    pub head_branch: String,
+    /// The merge base that the forge's diff starts from: GitLab's `base_sha`. GitHub names none.
+    pub base_commit: Option<String>,
+    /// The base branch's tip when the forge made that diff: GitLab's `start_sha`, GitHub's `base.sha`.
+    pub start_commit: String,
+    pub head_commit: String,
+    /// Also true if the fork has been deleted.
+    pub is_from_fork: bool,
+}
+
+impl Ci {
+    /// `None` outside CI, and for a job that belongs to none. The forge is asked at most once.
+    pub(crate) async fn thread(&self) -> Result<Option<&Thread>> {
+        let Some(forge) = &self.forge else { return Ok(None) };
+        let found = self.thread.get_or_init(|| forge.find_thread()).await;
+        found.as_ref().map(Option::as_ref).map_err(|failure| Failure {
+            reason: format!("could not look up the job's request: {}", failure.reason),
+            ..failure.clone()
+        })
+    }
+
+    /// Asks the forge only if the event does not give the number.
+    pub(crate) async fn thread_number(&self) -> Result<Option<u64>> {
+        match self.forge.as_ref().and_then(|forge| forge.thread()) {
+            Some(number) => Ok(Some(number)),
+            None => Ok(self.thread().await?.map(|thread| thread.number)),
+        }
+    }
+
+    /// The changes of the job's request, from its merge base to its head, as `git diff` prints them with three
+    /// lines of context and with renames. `root` is the top of the checkout. `None` if there is no request.
+    #[allow(dead_code, reason = "the review calls it")]
+    pub(crate) async fn diff(&self, root: &Path) -> Result<Option<Arc<[u8]>>> {
+        let Some(Thread { number, request: Some(request) }) = self.thread().await? else { return Ok(None) };
+        let history = self.history(root, self.wanted_for(*number, request)).await?;
+        history.diff.clone().map(Some)
+    }
+
+    pub(super) fn wanted_for(&self, number: u64, request: &Request) -> Wanted {
+        let refs = self.forge.as_ref().and_then(|forge| forge.request_ref(number));
+        Wanted {
+            base_branch: request.base_branch.clone(),
+            is_base_on_origin: refs.is_some(),
+            base_commit: request.base_commit.clone(),
+            start_commit: Some(request.start_commit.clone()),
+            heads: [request.head_commit.clone()].into_iter().chain(refs).collect(),
+        }
+    }
+
+    /// Fetches once. A job has one request, so every caller wants the same.
+    pub(super) async fn history(&self, root: &Path, wanted: Wanted) -> Result<Arc<History>> {
+        let fetch = async || {
+            let (root, env) = (root.to_owned(), self.env.clone());
+            let login = self.forge.as_ref().and_then(|forge| forge.anchor().login);
+            let fetching = tokio::task::spawn_blocking(move || History::fetch(&root, &env, login.as_ref(), &wanted));
+            fetching.await.or_invalid("fetch the request's history")?.map(Arc::new)
+        };
+        self.history.get_or_init(fetch).await.clone()
+    }
+}
