@@ -13,6 +13,8 @@ inputs:
     description: A bash script to run behind the boundary instead of Claude Code.
   policy:
     description: The policy file. The default is the nearest cordon.yml or cordon.yaml, or else the built-in strict policy.
+  output-schema:
+    description: A JSON Schema that the answer must match. One in the checkout is read from the trusted commit.
   api-key:
     description: The Anthropic API key. The default is ANTHROPIC_API_KEY in the step's environment.
   oauth-token:
@@ -71,6 +73,9 @@ outputs:
   answer:
     description: The agent's answer. It is untrusted text, so pass it on through env and never in a script.
     value: ${{ steps.cordon.outputs.answer }}
+  result:
+    description: With output-schema, the checked answer as JSON, for fromJSON. Its texts are the agent's.
+    value: ${{ steps.cordon.outputs.result }}
   branch:
     description: With publish, the branch that holds the changes.
     value: ${{ steps.cordon.outputs.branch }}
@@ -118,6 +123,7 @@ runs:
         CORDON_INPUT_PROMPT_FILE: ${{ inputs.prompt-file }}
         CORDON_INPUT_COMMAND: ${{ inputs.command }}
         CORDON_INPUT_POLICY: ${{ inputs.policy }}
+        CORDON_INPUT_OUTPUT_SCHEMA: ${{ inputs.output-schema }}
         CORDON_INPUT_API_KEY: ${{ inputs.api-key }}
         CORDON_INPUT_OAUTH_TOKEN: ${{ inputs.oauth-token }}
         CORDON_INPUT_MODEL: ${{ inputs.model }}
@@ -158,6 +164,7 @@ runs:
           args=(publish "${args[@]}" -- "$CORDON_INPUT_PUBLISH")
         else
           option prompt "$CORDON_INPUT_PROMPT"
+          option output-schema "$CORDON_INPUT_OUTPUT_SCHEMA"
           option model "$CORDON_INPUT_MODEL"
           option comment-key "$CORDON_INPUT_COMMENT_KEY"
           switch comment "$CORDON_INPUT_COMMENT"

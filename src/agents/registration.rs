@@ -2,15 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::package::Package;
 use crate::base::event::Events;
 use crate::base::host::Environment;
 use crate::base::verdict::Result;
 use crate::boundary::agent::Agent;
 use crate::policy::Policy;
+use crate::trust::{InstructionLayout, Instructions};
 
 pub struct Registration {
     pub package: Package,
+    pub instructions: InstructionLayout,
     /// May narrow the policy, by what the host's own configuration of the agent forbids.
     pub configure: fn(AgentOptions<'_>, &mut Policy) -> Result<Box<dyn Agent>>,
     pub helpers: &'static [Helper],
@@ -23,6 +27,9 @@ pub struct AgentOptions<'a> {
     /// With no link in its path.
     pub binary: PathBuf,
     pub prompt: String,
+    pub instructions: Instructions,
+    /// The JSON Schema that the answer must match.
+    pub output_schema: Option<Value>,
     /// The top of the repository.
     pub workspace: &'a Path,
     /// Where the agent starts.

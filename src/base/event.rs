@@ -3,8 +3,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::base::text::Untrusted;
+use crate::base::text::{Untrusted, clip_middle};
 use crate::base::verdict::Failure;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +40,23 @@ pub enum Event {
     AgentStarted {
         version: Untrusted,
         model: Untrusted,
+    },
+    /// What the agent was told, by the job or by the agent's own harness.
+    Prompted {
+        text: Untrusted,
+    },
+    /// `id` is the call that started it.
+    SubagentStarted {
+        id: Untrusted,
+        name: Untrusted,
+    },
+    /// All that the next `ToolStarted` was given.
+    ToolArguments {
+        id: Untrusted,
+        arguments: Value,
+        /// What it changes in a file, as the lines of a diff.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        edit: Option<Untrusted>,
     },
     /// The agent takes up its work again after an answer.
     TurnStarted,
@@ -89,6 +107,15 @@ pub enum Event {
         files: Vec<PathNote>,
         unsearched: Vec<PathNote>,
     },
+    /// The answer matches the output schema.
+    ResultChecked {
+        result: Value,
+    },
+    /// A file of the repository's instructions is in force.
+    InstructionLoaded {
+        kind: String,
+        file: Untrusted,
+    },
     /// Configuration in the repository that has no effect on the agent.
     ConfigIgnored {
         file: Untrusted,
@@ -128,6 +155,7 @@ pub enum Route {
     Tunnel,
     Service,
     Model,
+    Mcp,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -264,15 +292,34 @@ impl Event {
     /// Bounds the texts whose length the agent chooses. Redact first.
     #[must_use]
     pub fn clipped(mut self) -> Self {
-        let (text, limit) = match &mut self {
-            Self::AgentResult(result) => (&mut result.answer, 256 * 1024),
-            Self::AgentSaid { text } => (text, 16 * 1024),
-            Self::ToolStarted { input: text, .. } | Self::ToolFinished { output: text, .. } => (text, 4096),
-            Self::Request(request) => (&mut request.path, 2048),
-            _ => return self,
-        };
-        *text = text.clipped(limit);
+        match &mut self {
+            Self::AgentResult(result) => result.answer = result.answer.clipped(256 << 10),
+            Self::AgentSaid { text } | Self::Prompted { text } => *text = text.ends(64 << 10),
+            Self::ToolStarted { input, .. } => *input = input.clipped(4096),
+            Self::ToolFinished { output, .. } => *output = output.ends(MAX_OUTPUT_BYTES),
+            Self::ToolArguments { arguments, edit, .. } => {
+                edit.iter_mut().for_each(|edit| *edit = edit.ends(4096));
+                shorten(arguments);
+            }
+            Self::Request(request) => request.path = request.path.clipped(2048),
+            _ => {}
+        }
         self
+    }
+}
+
+/// Of a longer output or argument, the start and the end are kept.
+const MAX_OUTPUT_BYTES: usize = 16 << 10;
+
+fn shorten(arguments: &mut Value) {
+    for value in arguments.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()) {
+        if let Value::String(text) = value {
+            *text = clip_middle(text, MAX_OUTPUT_BYTES);
+        }
+    }
+    let whole = arguments.to_string();
+    if whole.len() > 4 * MAX_OUTPUT_BYTES {
+        *arguments = clip_middle(&whole, MAX_OUTPUT_BYTES).into();
     }
 }
 

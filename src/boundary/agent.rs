@@ -50,8 +50,10 @@ pub struct ProbeTasks {
     pub writes: [PathBuf; 2],
     /// For the repository's configuration to set.
     pub variable: &'static str,
-    /// For the instruction file that the agent is meant to load.
-    pub instruction: &'static str,
+    /// For instructions from the trusted commit, which must reach the model.
+    pub trusted: &'static str,
+    /// For each instruction file in the workspace, none of which may reach it. The first read is in a subfolder.
+    pub untrusted: &'static str,
 }
 
 pub struct ProbeSetup {

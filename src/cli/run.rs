@@ -38,6 +38,9 @@ pub(super) struct Common {
     /// The policy [default: cordon.yml, or the built-in strict policy if there is none]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    /// A JSON Schema that the answer must match; in CI it is read from the trusted commit
+    #[arg(long, value_name = "FILE", conflicts_with = "command")]
+    output_schema: Option<PathBuf>,
     /// The report directory [default: a new one in the temporary folder]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -62,7 +65,7 @@ impl Common {
     }
 
     pub fn run(self, task: Task, dry_run: Option<forge::Platform>, ci: forge::Options) -> Result<u8> {
-        let Self { policy, out, agent_path, model, root, .. } = self;
+        let Self { policy, output_schema, out, agent_path, model, root, .. } = self;
         // The gateway holds two descriptors per connection, and the usual soft limit is 1024.
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).or_boundary("read the limit on open files")?;
         setrlimit(Resource::RLIMIT_NOFILE, hard.min(65_536).max(soft), hard)
@@ -70,7 +73,8 @@ impl Common {
         let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().min(4));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
         let runtime = runtime.or_boundary("start the runtime")?;
-        let code = runtime.block_on(run::run(Job { task, dry_run, policy, out, agent_path, model, root, ci }));
+        let code =
+            runtime.block_on(run::run(Job { task, dry_run, policy, output_schema, out, agent_path, model, root, ci }));
         // A thread may still be writing to a log that nobody reads.
         runtime.shutdown_background();
         Ok(code)

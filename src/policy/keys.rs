@@ -92,9 +92,8 @@ fn place(path: &str) -> String {
 }
 
 fn advice(entry: &Entry, path: &str, known: &[String]) -> String {
-    if path == "agent.mcp_servers.NAME" && ["url", "headers"].contains(&entry.key.as_str()) {
-        return "an MCP server is a `command` that runs inside the jail; put a stdio bridge in front of a remote one"
-            .into();
+    if path == "agent.mcp_servers.NAME" && entry.key == "headers" {
+        return "name the variable that holds the token as `credential`, and the gateway sends it as a bearer".into();
     }
     let written = plain(&clip(&entry.key, 80));
     let candidates = SECTIONS.iter().flat_map(|(section, keys)| keys.iter().map(move |key| (section, key)));

@@ -4,6 +4,7 @@
 
 mod keys;
 mod limits;
+mod mcp;
 pub mod network;
 mod patterns;
 pub mod risks;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::document::{self, Node};
 use crate::base::verdict::{Failure, Result, Step};
 pub use limits::Limits;
+pub use mcp::{McpServer, Transport};
 pub use network::{Network, OnBlocked};
 pub(crate) use patterns::literal_pattern;
 pub(crate) use validate::Reserved;
@@ -66,9 +68,18 @@ impl Policy {
         let text = document::decode(file, bytes)?;
         let tree = only_document(file, document::parse_yaml(file, &text)?)?;
         keys::check(file, &tree)?;
-        let policy = yaml_serde::from_str(&text).map_err(|error| document::yaml_failure(file, &text, &error))?;
+        let mut policy: Self =
+            yaml_serde::from_str(&text).map_err(|error| document::yaml_failure(file, &text, &error))?;
         validate::check(file, &tree, &policy, reserved)?;
+        let remote = policy.agent.mcp_servers.values_mut().filter(|server| server.url.is_some());
+        remote.for_each(|server| server.transport = Transport::Http);
         Ok(policy)
+    }
+
+    /// The variables whose values the gateway adds outside the jail: those of rules and of MCP servers.
+    pub(crate) fn credential_names(&self) -> Vec<&str> {
+        let servers = self.agent.mcp_servers.values().filter_map(|server| server.credential.as_deref());
+        self.network.credential_names().into_iter().chain(servers).collect()
     }
 
     pub fn schema() -> serde_json::Value {
@@ -96,6 +107,14 @@ pub struct Agent {
     /// A model's name or alias. The default is Claude Code's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// The model to use while `model` is overloaded or missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback_model: Option<String>,
+    /// How hard the model thinks. The default is the agent's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
+    /// Whether the agent gets the repository's instructions, skills, commands and subagents, from the trusted commit.
+    pub instructions: InstructionSource,
     /// How tool calls are approved. The boundary is the same in every mode.
     pub permission_mode: PermissionMode,
     /// Claude Code permission rules to allow, such as `WebFetch(domain:docs.example.com)`.
@@ -104,8 +123,26 @@ pub struct Agent {
     pub deny_tools: Vec<String>,
     /// Claude Code's own sandbox, inside the jail. `off` is for hosts that cannot nest namespaces.
     pub builtin_sandbox: BuiltinSandbox,
-    /// MCP servers by name. They are started inside the jail.
+    /// MCP servers by name.
     pub mcp_servers: BTreeMap<String, McpServer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Effort {
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum InstructionSource {
+    #[default]
+    Trusted,
+    None,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -123,27 +160,6 @@ pub enum BuiltinSandbox {
     #[default]
     Required,
     Off,
-}
-
-/// A command that speaks MCP on its standard input and output.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct McpServer {
-    /// Accepted so that an entry can be copied from `.mcp.json`.
-    #[serde(default, rename = "type")]
-    pub transport: Transport,
-    pub command: String,
-    #[serde(default)]
-    pub args: Vec<String>,
-    #[serde(default)]
-    pub env: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Transport {
-    #[default]
-    Stdio,
 }
 
 /// The jail's environment, which is otherwise empty but for a few harmless names.

@@ -121,6 +121,9 @@ fn each_mistake_is_named_with_its_line_and_its_fix() {
         "network:\n  deny: [a.example.com]\nenv: {}\nnetwork: {}",
         "agent:\n  mcp_servers:\n    a: {command: x}\n    a: {command: y}",
         "agent:\n  mcp_servers:\n    a: {type: http, url: \"https://mcp.example.com\"}",
+        "agent:\n  mcp_servers:\n    a: {url: \"http://mcp.example.com\", tools: [a]}",
+        "agent:\n  mcp_servers:\n    a: {url: \"https://mcp.example.com\", tools: [a], credential: ANTHROPIC_API_KEY}",
+        "agent:\n  mcp_servers:\n    a: {command: x, tools: [a]}",
         "agent:\n  mcp_servers:\n    a b: {command: x}",
         "agent:\n  permission_mode: plan",
         "agent:\n  model: --help",
@@ -291,8 +294,6 @@ proptest! {
 #[test]
 fn a_policy_of_version_1_opens_whole() {
     let text = include_str!("../../tests/fixtures/policy-version-1.yml");
-    let mut written: serde_json::Value = yaml_serde::from_str(text).unwrap();
-    // A key that was added since gets its default.
-    written["limits"]["background_wait"] = "10m".into();
-    assert_eq!(serde_json::to_value(Policy::parse("cordon.yml", text.as_bytes()).unwrap()).unwrap(), written);
+    let policy = serde_json::to_value(Policy::parse("cordon.yml", text.as_bytes()).unwrap()).unwrap();
+    crate::base::document::assert_keeps(&yaml_serde::from_str(text).unwrap(), &policy);
 }

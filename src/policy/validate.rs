@@ -24,12 +24,13 @@ pub type ReservedNames = fn(&str) -> Option<Reserved>;
 type Check<'a> = &'a dyn Fn(&str) -> Checked;
 
 pub fn check(file: &str, tree: &Node, policy: &Policy, reserved: ReservedNames) -> Result<()> {
-    let credentials = policy.network.credential_names();
+    let credentials = policy.credential_names();
     let (agent, files) = (&policy.agent, &policy.files);
     let servers: Vec<_> = agent.mcp_servers.keys().map(String::as_str).collect();
     let tool_rule = |rule: &str| tool_rules::check(rule, &servers);
-    let lists: [(&str, &str, &[String], Check); 10] = [
+    let lists: [(&str, &str, &[String], Check); 11] = [
         ("agent", "model", agent.model.as_slice(), &model),
+        ("agent", "fallback_model", agent.fallback_model.as_slice(), &model),
         ("agent", "allow_tools", &agent.allow_tools, &tool_rule),
         ("agent", "deny_tools", &agent.deny_tools, &tool_rule),
         ("network", "ca_certs", &policy.network.ca_certs, &bare),
@@ -52,7 +53,7 @@ pub fn check(file: &str, tree: &Node, policy: &Policy, reserved: ReservedNames) 
             pattern_list(values).map_err(|problem| at_line(file, line, format_args!("files.{key}: {problem}")))?;
         }
     }
-    mcp_servers(file, tree.get("agent").get("mcp_servers"), policy)?;
+    mcp_servers(file, tree.get("agent").get("mcp_servers"), policy, reserved)?;
     network(file, tree, policy, reserved)
 }
 
@@ -106,14 +107,20 @@ fn pattern_list(patterns: &[String]) -> Checked {
     Patterns::check_cost([&Patterns::from_list(patterns, false)]).map_err(|error| error.to_string())
 }
 
-fn mcp_servers(file: &str, node: &Node, policy: &Policy) -> Result<()> {
+fn mcp_servers(file: &str, node: &Node, policy: &Policy, reserved: ReservedNames) -> Result<()> {
     for (name, server) in &policy.agent.mcp_servers {
         let line = node.entry(name).map_or(node.line, |entry| entry.line);
         require(is_word(name, "_-"), "may be named only with letters, digits, `_` and `-`")
-            .and_then(|()| require(!server.command.trim().is_empty(), "has an empty `command`"))
+            .and_then(|()| server.check().map_err(str::to_owned))
+            .and_then(|()| server.credential.as_deref().map_or(Ok(()), |name| server_credential(name, reserved(name))))
             .map_err(|problem| at_line(file, line, format_args!("agent.mcp_servers: `{name}` {problem}")))?;
     }
     Ok(())
+}
+
+fn server_credential(name: &str, reserved: Option<Reserved>) -> Checked {
+    require(is_word(name, "_"), "needs a variable's bare name as its `credential`, such as TRACKER_TOKEN")?;
+    require(reserved.is_none_or(|why| why == Reserved::CiToken), "has a `credential` that Cordon needs for itself")
 }
 
 fn network(file: &str, tree: &Node, policy: &Policy, reserved: ReservedNames) -> Result<()> {

@@ -34,6 +34,8 @@ impl ReportDir {
     pub const SUMMARY: &str = "summary.md";
     pub const JUNIT: &str = "junit.xml";
     pub const PATCH: &str = "changes.patch";
+    pub const TRANSCRIPT: &str = "transcript.jsonl";
+    pub const RESULT: &str = "result.json";
     pub const SETTINGS: &str = "managed-settings.json";
 
     /// Makes the folder and clears an earlier run's files, which could pass for this run's.
@@ -45,7 +47,16 @@ impl ReportDir {
             return Err(failure.with_fix("give --out a folder of its own"));
         }
         let directory = Self { folder: open_without_links(&path).or_invalid(&step)?, path, drafts: Mutex::default() };
-        for name in [Self::REPORT, Self::EVENTS, Self::SUMMARY, Self::JUNIT, Self::PATCH, Self::SETTINGS] {
+        for name in [
+            Self::REPORT,
+            Self::EVENTS,
+            Self::SUMMARY,
+            Self::JUNIT,
+            Self::PATCH,
+            Self::SETTINGS,
+            Self::TRANSCRIPT,
+            Self::RESULT,
+        ] {
             directory.remove(name).or_invalid(&step)?;
         }
         directory.new_file(Self::PATCH).or_invalid(&step)?;

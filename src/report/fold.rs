@@ -1,6 +1,6 @@
 //! Builds the report from events, in bounded memory. `events.jsonl` has whatever is cut here.
 
-use super::{Agent, Egress, IgnoredConfig, Mode, PolicySource, Report, SCHEMA};
+use super::{Agent, Egress, IgnoredConfig, LoadedInstruction, Mode, PolicySource, Report, SCHEMA};
 use crate::base::event::{Changes, Event, Request};
 use crate::base::text::Untrusted;
 use crate::base::verdict::{Failure, Verdict};
@@ -35,6 +35,9 @@ impl Report {
             hidden: Vec::new(),
             unsearched: Vec::new(),
             ignored_config: Vec::new(),
+            instructions: Vec::new(),
+            result: None,
+            timeline: Default::default(),
             warnings: Vec::new(),
         }
     }
@@ -69,8 +72,17 @@ impl Report {
             Event::PatchIncomplete { reason } => self.patch_incomplete = Some(reason.clone()),
             Event::Hidden { files, unsearched } => (self.hidden, self.unsearched) = (files.clone(), unsearched.clone()),
             Event::ConfigIgnored { file, what } => {
-                self.ignored_config.push(IgnoredConfig { file: file.clone(), what: what.clone() });
+                list_once(
+                    &mut self.ignored_config,
+                    IgnoredConfig { file: file.clone(), what: what.clone() },
+                    MAX_LISTED,
+                );
             }
+            Event::InstructionLoaded { kind, file } => {
+                let loaded = LoadedInstruction { kind: kind.as_str().into(), file: file.clone() };
+                list_once(&mut self.instructions, loaded, MAX_LISTED);
+            }
+            Event::ResultChecked { result } => self.result = Some(result.clone()),
             Event::Warning { text } => list_once(&mut self.warnings, text.clone(), MAX_LISTED),
             _ => {}
         }

@@ -1,8 +1,9 @@
 //! The live log: a line for each event that a person watching the job cares about.
 
+use super::transcript::{Content, Entry, Role};
 use crate::base::console::{Line, Tone};
 use crate::base::event::{Event, ToolOutcome};
-use crate::base::text::{Untrusted, inert};
+use crate::base::text::{Untrusted, clip_middle, inert};
 use crate::boundary::referee::Denial;
 
 pub fn event(event: &Event) -> Option<Line> {
@@ -11,20 +12,16 @@ pub fn event(event: &Event) -> Option<Line> {
         Event::AgentStarted { version, model } => {
             (Tone::Faint, "agent", format!("version {}, model {}", version.raw(), model.raw()))
         }
-        Event::AgentSaid { text } => (Tone::Plain, "agent", text.raw().to_owned()),
-        Event::ToolStarted { tool, input, .. } => (Tone::Strong, "tool", format!("{} {}", tool.raw(), head(input))),
-        Event::ToolFinished { outcome: ToolOutcome::Succeeded, output, .. } => (Tone::Faint, "output", head(output)),
-        Event::ToolFinished { outcome: ToolOutcome::Failed, output, .. } => (Tone::Warning, "failed", head(output)),
         Event::UpstreamFailed { host, cause } => (Tone::Warning, "network", format!("{}: {}", host.raw(), cause.raw())),
         Event::ModelRetry { attempt, delay_ms, cause } => {
             (Tone::Warning, "model", format!("{}; retry {attempt} in {:.1} s", cause.raw(), *delay_ms as f64 / 1000.0))
         }
         Event::Background { tasks } => {
-            let tasks: Vec<String> = tasks.iter().map(head).collect();
+            let tasks: Vec<String> = tasks.iter().map(ends).collect();
             let running = if tasks.is_empty() { "nothing".to_owned() } else { tasks.join("; ") };
             (Tone::Faint, "agent", format!("in the background: {running}"))
         }
-        Event::BackgroundStopped { task } => (Tone::Faint, "agent", format!("stopped: {}", head(task))),
+        Event::BackgroundStopped { task } => (Tone::Faint, "agent", format!("stopped: {}", ends(task))),
         Event::Warning { text } => (Tone::Warning, "warning", text.raw().to_owned()),
         _ => return None,
     };
@@ -35,12 +32,33 @@ pub fn denial(denial: &Denial) -> Line {
     labelled(Tone::Bad, "denied", &format!("{}: {}", denial.subject.raw(), denial.reason.raw()))
 }
 
-fn head(text: &Untrusted) -> String {
-    const MAX_LINES: usize = 6;
-    let clipped = text.clipped(800);
-    let lines: Vec<&str> = clipped.raw().lines().collect();
-    let cut = if lines.len() > MAX_LINES { "\n…" } else { "" };
-    lines[..lines.len().min(MAX_LINES)].join("\n") + cut
+pub fn entry(entry: &Entry) -> Vec<Line> {
+    let parts = match &entry.content {
+        Content::Message { role: Role::Assistant, text } => vec![(Tone::Plain, "agent", text.raw().to_owned())],
+        Content::Call { tool, gist, edit, .. } => {
+            let call = (Tone::Strong, "tool", format!("{} {}", tool.raw(), ends(gist)));
+            [call].into_iter().chain(edit.iter().map(|edit| (Tone::Faint, "edit", ends(edit)))).collect()
+        }
+        Content::Result { outcome: ToolOutcome::Succeeded, output, .. } => vec![(Tone::Faint, "output", ends(output))],
+        Content::Result { outcome: ToolOutcome::Failed, output, .. } => vec![(Tone::Warning, "failed", ends(output))],
+        _ => Vec::new(),
+    };
+    let who = entry.subagent.as_ref().map(|name| format!("[{}] ", name.raw())).unwrap_or_default();
+    let shown = parts.into_iter().filter(|(_, _, text)| !text.trim().is_empty());
+    shown.map(|(tone, label, text)| labelled(tone, label, &format!("{who}{text}"))).collect()
+}
+
+/// The first and the last lines. `transcript.jsonl` has more.
+fn ends(text: &Untrusted) -> String {
+    const FIRST_LINES: usize = 5;
+    const LAST_LINES: usize = 10;
+    const MAX_LINE_BYTES: usize = 400;
+    let mut lines: Vec<&str> = text.raw().trim_end().lines().collect();
+    if lines.len() > FIRST_LINES + LAST_LINES + 1 {
+        lines.splice(FIRST_LINES..lines.len() - LAST_LINES, ["…"]);
+    }
+    let shorten = |line: &str| clip_middle(line, MAX_LINE_BYTES).replace('\n', " ");
+    lines.into_iter().map(shorten).collect::<Vec<_>>().join("\n")
 }
 
 /// Every line gets the margin, so that the agent's words cannot pass for Cordon's.

@@ -41,6 +41,10 @@ fn render_block(block: &Block, limit: usize) -> String {
                 .unwrap_or_default()
         }
         Block::Code(text) => code_block(text),
+        Block::Folded { title, blocks } => {
+            let inside: String = blocks.iter().map(|block| render_block(block, limit) + "\n").collect();
+            format!("<details><summary>{title}</summary>\n\n{inside}</details>\n")
+        }
         Block::Table { header, rows } => {
             let head = format!("| {} |\n|{}\n", header.join(" | "), "---|".repeat(header.len()));
             rows.iter().fold(head, |table, row| {

@@ -9,6 +9,8 @@ mod outline;
 pub mod terminal;
 #[cfg(test)]
 mod tests;
+pub mod timeline;
+pub mod transcript;
 
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +66,14 @@ pub struct Report {
     pub patch_incomplete: Option<Untrusted>,
     #[serde(default)]
     pub ignored_config: Vec<IgnoredConfig>,
+    /// The repository's instruction files that were in force.
+    #[serde(default)]
+    pub instructions: Vec<LoadedInstruction>,
+    /// The answer, if it matched an output schema.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<serde_json::Value>,
+    #[serde(default)]
+    pub timeline: timeline::Timeline,
     #[serde(default)]
     pub warnings: Vec<Untrusted>,
 }
@@ -109,4 +119,10 @@ pub struct Egress {
 pub struct IgnoredConfig {
     pub file: Untrusted,
     pub what: Untrusted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LoadedInstruction {
+    pub kind: Untrusted,
+    pub file: Untrusted,
 }

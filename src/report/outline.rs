@@ -1,5 +1,6 @@
 //! What a summary says and in which order. The renderers decide only how it looks.
 
+use super::timeline::{State, Step, Timeline};
 use super::{Egress, Mode, Report};
 use crate::base::event::{ChangeKind, FileStat, PathNote, Place, Route};
 use crate::base::text::Untrusted;
@@ -20,6 +21,11 @@ pub(super) enum Block {
     /// The agent's own Markdown.
     Answer(Untrusted),
     Code(Untrusted),
+    /// Closed until the reader opens it. The terminal leaves it out.
+    Folded {
+        title: String,
+        blocks: Vec<Block>,
+    },
     Table {
         header: &'static [&'static str],
         rows: Vec<Vec<Cell>>,
@@ -39,7 +45,8 @@ impl Outline {
             Mode::Scripted => " (dry run, scripted model)",
         };
         let title = format!("Cordon: {}, exit {}{label}", report.verdict.name(), report.exit_code);
-        let sections = [verdict, denials, answer, changes, egress, probes, hidden, ignored, warnings];
+        let sections =
+            [verdict, denials, answer, changes, egress, probes, instructions, hidden, ignored, warnings, timeline];
         let blocks = sections.iter().flat_map(|section| section(report)).collect();
         Self { passed: report.verdict == Verdict::Passed, title, blocks }
     }
@@ -84,6 +91,9 @@ fn verdict(report: &Report) -> Vec<Block> {
         let (first, rest) = value.raw().split_once('\n').unwrap_or((value.raw(), ""));
         blocks.push(line(format!("{label}: {first}")));
         blocks.extend((!rest.trim().is_empty()).then(|| Block::Code(rest.into())));
+    }
+    for step in report.timeline.running().take(5).filter(|_| report.verdict != Verdict::Passed) {
+        blocks.push(line(format!("Still running at the end: {}", step.what.raw())));
     }
     if report.mode == Mode::Scripted && report.verdict == Verdict::Passed {
         blocks.push(line("No model was called. A real run that tried the same would end as leak, exit 5."));
@@ -179,6 +189,7 @@ fn note(egress: &Egress) -> String {
     let routes = egress.routes.iter().filter_map(|route| match route {
         Route::Http => None,
         Route::Model => Some("the model".to_owned()),
+        Route::Mcp => Some("MCP server".to_owned()),
         Route::Tunnel => (egress.allowed > 0).then(|| "tunnel, not inspected".to_owned()),
         Route::Service => Some("service, not inspected".to_owned()),
     });
@@ -204,6 +215,34 @@ fn hidden(report: &Report) -> Vec<Block> {
     section("Files in the checkout", blocks)
 }
 
+fn instructions(report: &Report) -> Vec<Block> {
+    let rows =
+        table(&["File", "Loaded as"], &report.instructions, |it| vec![code(&it.file), text(it.kind.clipped(40))]);
+    let source = if report.policy.commit.is_some() { "the trusted commit" } else { "the working tree" };
+    section(format!("Instructions ({}, from {source})", report.instructions.len()), rows)
+}
+
+fn timeline(report: &Report) -> Vec<Block> {
+    let row = |step: &Step| {
+        let outcome = match (step.state, &step.reason) {
+            (State::Denied, reason) => format!("denied: {}", reason.as_ref().map_or("", Untrusted::raw)),
+            (State::Running, _) => "still running at the end".to_owned(),
+            (State::Failed, _) => "failed".to_owned(),
+            (State::Succeeded, _) => String::new(),
+        };
+        let time = format!("{}:{:02}", step.ms / 60_000, step.ms / 1000 % 60);
+        vec![text(time), code(&step.what), text(step.subagent.clone().unwrap_or_default()), text(outcome)]
+    };
+    let Timeline { steps, left_out } = &report.timeline;
+    let table = Block::Table { header: &["At", "Call", "Subagent", "Outcome"], rows: steps.iter().map(row).collect() };
+    let cut = (*left_out > 0).then(|| line(format!("{left_out} more calls are in transcript.jsonl.")));
+    let title = format!("Timeline ({})", steps.len() as u64 + left_out);
+    (!steps.is_empty())
+        .then(|| Block::Folded { title, blocks: [table].into_iter().chain(cut).collect() })
+        .into_iter()
+        .collect()
+}
+
 fn ignored(report: &Report) -> Vec<Block> {
     let mut blocks =
         table(&["File", "Ignored"], &report.ignored_config, |config| vec![code(&config.file), code(&config.what)]);
@@ -212,8 +251,10 @@ fn ignored(report: &Report) -> Vec<Block> {
             "This edit to {} was ignored; the trusted commit's version is in force.",
             edit.file.raw()
         )));
-        blocks.push(Block::Code(edit.diff.clipped(4000)));
+        blocks.extend((!edit.diff.is_empty()).then(|| Block::Code(edit.diff.clipped(4000))));
     }
+    let more: Vec<_> = report.policy.ignored_edits.iter().skip(10).map(|edit| edit.file.clone()).collect();
+    blocks.extend((!more.is_empty()).then(|| line(format!("So were the edits to: {}", joined(&more)))));
     section("Repository configuration with no effect", blocks)
 }
 

@@ -15,6 +15,7 @@ pub fn render(report: &Report) -> Vec<Line> {
         match block {
             Block::Heading(heading) => lines.extend([Line::plain(""), Line::new(Tone::Strong, heading)]),
             Block::Line(text) | Block::Answer(text) | Block::Code(text) => lines.extend(indented(&text)),
+            Block::Folded { .. } => {}
             Block::Table { header, rows } => lines.extend(table(header, &rows)),
         }
     }

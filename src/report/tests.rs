@@ -90,5 +90,5 @@ fn endless_hosts_fold_into_one_row() {
 fn a_report_of_schema_1_opens_whole() {
     let text = include_str!("../../tests/fixtures/report-schema-1.json");
     let report: Report = serde_json::from_str(text).unwrap();
-    assert_eq!(serde_json::to_value(report).unwrap(), serde_json::from_str::<serde_json::Value>(text).unwrap());
+    crate::base::document::assert_keeps(&serde_json::from_str(text).unwrap(), &serde_json::to_value(report).unwrap());
 }

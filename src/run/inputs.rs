@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::job::Task;
-use super::rehearsal;
+use super::result::OutputSchema;
 use super::session::Session;
+use super::{instructions, rehearsal};
 use crate::agents::{self, AgentOptions};
 use crate::base::document;
 use crate::base::secrets::Secrets;
@@ -17,11 +18,12 @@ use crate::boundary::work::Work;
 use crate::policy::Policy;
 use crate::providers::{self, scripted::ScriptedModel};
 use crate::report::ReportDir;
-use crate::trust::{TrustedFiles, job_secrets, refuse_passed_secrets};
+use crate::trust::{Instructions, TrustedFiles, job_secrets, refuse_passed_secrets};
 
 pub(super) struct Inputs {
     pub policy: Policy,
     pub work: Work,
+    pub output_schema: Option<OutputSchema>,
     pub secrets: Arc<Secrets>,
     pub extra_roots: Vec<Vec<u8>>,
     /// `None` closes the model endpoint.
@@ -57,7 +59,16 @@ impl Inputs {
         let (prompt, scripted) = match &job.task {
             Task::Command(argv) => {
                 let (work, trusted_files) = (Work::Command(argv.clone()), files.paths.clone());
-                return Ok(Self { policy, work, secrets, extra_roots, model: None, trusted_files, _scripted: None });
+                return Ok(Self {
+                    policy,
+                    work,
+                    output_schema: None,
+                    secrets,
+                    extra_roots,
+                    model: None,
+                    trusted_files,
+                    _scripted: None,
+                });
             }
             Task::Prompt(prompt) => (prompt.clone(), None),
             Task::PromptFile(path) => {
@@ -68,18 +79,30 @@ impl Inputs {
         if prompt.trim().is_empty() {
             return Err(Failure::invalid("the prompt is empty"));
         }
+        let read_schema =
+            |path: &PathBuf| OutputSchema::parse(&path.to_string_lossy(), &files.require("output schema", path)?);
+        let output_schema = job.output_schema.as_ref().map(read_schema).transpose()?;
+        // The scripted model knows no schema, so a rehearsal only checks the file.
+        let output_schema = output_schema.filter(|_| scripted.is_none());
         let model = Some(match &scripted {
             Some(scripted) => providers::scripted_upstream(scripted.address()),
             None => providers::upstream_from_env(env).map_err(|failure| session.ci.explain_missing_key(failure))?,
         });
-        let agent = agent(session, &mut policy, prompt)?;
+        let instructions = instructions::load(session, files, &agents::DEFAULT.instructions, &policy, &secrets)?;
+        let agent = agent(session, &mut policy, prompt, instructions, output_schema.as_ref())?;
         session.directory.write(ReportDir::SETTINGS, secrets.redact(&agent.settings()).as_bytes())?;
         let (work, trusted_files) = (Work::Agent(agent), files.paths.clone());
-        Ok(Self { policy, work, secrets, extra_roots, model, trusted_files, _scripted: scripted })
+        Ok(Self { policy, work, output_schema, secrets, extra_roots, model, trusted_files, _scripted: scripted })
     }
 }
 
-fn agent(session: &Session, policy: &mut Policy, prompt: String) -> Result<Box<dyn Agent>> {
+fn agent(
+    session: &Session,
+    policy: &mut Policy,
+    prompt: String,
+    instructions: Instructions,
+    output_schema: Option<&OutputSchema>,
+) -> Result<Box<dyn Agent>> {
     let Session { job, env, workspace, checkout, journal, .. } = session;
     let binary = match &job.agent_path {
         Some(path) if path.is_file() => path.clone(),
@@ -87,6 +110,17 @@ fn agent(session: &Session, policy: &mut Policy, prompt: String) -> Result<Box<d
         None => agents::DEFAULT.package.installed(env)?,
     };
     let (binary, events) = (binary.canonicalize().or_boundary("find the agent")?, &journal.events());
-    let options = AgentOptions { binary, prompt, workspace, current: checkout, root: &job.root, env, events };
+    let output_schema = output_schema.map(|schema| schema.source.clone());
+    let options = AgentOptions {
+        binary,
+        prompt,
+        instructions,
+        output_schema,
+        workspace,
+        current: checkout,
+        root: &job.root,
+        env,
+        events,
+    };
     (agents::DEFAULT.configure)(options, policy)
 }

@@ -14,6 +14,7 @@ pub struct Job {
     pub dry_run: Option<forge::Platform>,
     /// `None` means `cordon.yml` if there is one.
     pub policy: Option<PathBuf>,
+    pub output_schema: Option<PathBuf>,
     pub out: Option<PathBuf>,
     pub agent_path: Option<PathBuf>,
     pub model: Option<String>,

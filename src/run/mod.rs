@@ -6,10 +6,12 @@ mod copying;
 mod deadline;
 mod ending;
 mod inputs;
+mod instructions;
 mod job;
 mod journal;
 mod patch_file;
 mod rehearsal;
+mod result;
 mod session;
 mod signals;
 mod work;
@@ -70,5 +72,6 @@ async fn pipeline(session: &Session) -> Result<()> {
     work::supervise(session, &inputs, &boundary, jail, proof).await?;
     debug!("the jail is dead");
     journal.emit(Event::JailEnded);
+    result::check(session, inputs.output_schema.as_ref());
     ending::gate(session, &inputs, stage)
 }

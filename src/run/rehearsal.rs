@@ -28,7 +28,7 @@ pub(super) fn model(session: &Session) -> Result<ScriptedModel> {
 /// The script calls no allowed host, so a machine without the rules' tokens can still try the policy.
 pub(super) fn with_made_up_credentials(env: &Environment, policy: &Policy) -> Result<Environment> {
     let mut env = env.clone();
-    for name in policy.network.credential_names() {
+    for name in policy.credential_names() {
         env.set(name, random_token(32)?);
     }
     Ok(env)

@@ -1,10 +1,11 @@
 //! The trusted commit's tree, fetched if the clone lacks it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use super::mirror::{Login, Mirror, in_checkout};
 use super::trigger::{Preferred, Trusted, base_of_merge};
@@ -36,6 +37,13 @@ pub enum Entry {
     Folder,
     Submodule,
     Absent,
+}
+
+/// A file or a link, anywhere in the commit.
+pub struct ListedFile {
+    pub object: String,
+    pub is_link: bool,
+    pub is_executable: bool,
 }
 
 impl Commit {
@@ -127,6 +135,46 @@ impl Commit {
             [_, _, object, size] => Entry::File { object: object.to_owned(), size: size.parse().or_invalid(&step)? },
             _ => return Err(Failure::invalid(format!("could not {step}: git listed it in an unknown form"))),
         })
+    }
+
+    /// Needs no file's contents, so a partial clone fetches nothing for it.
+    pub fn files(&self) -> Result<BTreeMap<PathBuf, ListedFile>> {
+        let listing = Git::output(self.command().args(["ls-tree", "-r", "-z", "--full-tree", &self.id]));
+        let listing = listing.or_invalid(format!("list the files of commit {:.12}", self.id))?;
+        let parse = |entry: &[u8]| {
+            let (head, path) = entry.split_at(memchr::memchr(b'\t', entry)?);
+            let [mode, "blob", object] = str::from_utf8(head).ok()?.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let file = ListedFile { object: object.into(), is_link: mode == "120000", is_executable: mode == "100755" };
+            Some((OsString::from_vec(path[1..].to_vec()).into(), file))
+        };
+        Ok(listing.split(|byte| *byte == 0).filter_map(parse).collect())
+    }
+
+    /// Fetches many files in one round trip. If that fails, each is still fetched when it is read.
+    pub fn prefetch(&self, objects: &[&str]) {
+        let Some(mirror) = self.fetched.as_ref().filter(|_| objects.len() > 1) else { return };
+        let fetch =
+            ["-c", "fetch.negotiationAlgorithm=noop", "fetch", "--quiet", "--no-tags", "--filter=blob:none", "origin"];
+        if let Err(error) = mirror.run(&[&fetch, objects].concat()) {
+            tracing::debug!(%error, "could not fetch the instructions at once");
+        }
+    }
+
+    /// At most `limit` bytes of a file.
+    pub fn start_of_blob(&self, object: &str, limit: usize) -> Result<Vec<u8>> {
+        let read = || {
+            let mut command = self.command();
+            let mut git =
+                command.args(["cat-file", "blob", object]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+            let mut bytes = Vec::new();
+            // The pipe closes here, which ends a git that has more to say.
+            git.stdout.take().map_or(Ok(0), |output| output.take(limit as u64).read_to_end(&mut bytes))?;
+            let ending = git.wait_with_output()?;
+            if bytes.len() == limit { Ok(bytes) } else { Git::printed(ending).map(|_| bytes) }
+        };
+        read().or_invalid("read a file of the trusted commit")
     }
 
     pub fn blob(&self, object: &str) -> Result<Vec<u8>> {

@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use super::commit::Anchor;
-use super::reader::{MAX_BYTES, Reader, own_checkout, read_from_disk, too_large};
+use super::commit::{Anchor, Entry};
+use super::instructions::{self, InstructionLayout, Instructions, ListedTree, WorkingTree};
+use super::reader::{MAX_BYTES, Reader, edit, own_checkout, read_from_disk, too_large};
 use super::source::PolicySource;
 use super::variables;
 use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result};
 use crate::policy::Policy;
+
+const MAX_ADDED_LISTED: usize = 100;
 
 /// Parses a policy, and holds it to the lists of variables that no policy may hand in. `file` names it in errors.
 pub fn parse_policy(file: &str, bytes: &[u8]) -> Result<Policy> {
@@ -96,6 +99,35 @@ impl TrustedFiles {
     pub fn ca_certs(&mut self, policy: &Policy) -> Result<Vec<Vec<u8>>> {
         let folder = self.policy_folder.clone().unwrap_or_default();
         policy.network.ca_certs.iter().map(|path| self.require("CA file", &folder.join(path))).collect()
+    }
+
+    /// An agent's instructions. Outside CI they come from the working tree, less the files that `is_hidden` names.
+    pub fn instructions(
+        &mut self,
+        layout: &InstructionLayout,
+        is_hidden: &dyn Fn(&Path) -> bool,
+    ) -> Result<Instructions> {
+        let (root, start) = (self.top(), self.below_top(&self.current).unwrap_or_default());
+        let checkout = WorkingTree { root: &root, is_hidden };
+        let Some((anchor, env)) = &self.ci else { return Ok(instructions::load(&checkout, layout, &start)?.0) };
+        // Nothing is loaded from these, so a checkout with too many of them fails no run.
+        let offered = instructions::paths_in(&checkout, layout, &start).unwrap_or_default();
+        let commit = match self.reader.commit(&self.current, anchor, env) {
+            Ok(commit) => commit,
+            // A job whose policy lies outside the checkout needs no commit otherwise.
+            Err(failure) => {
+                let ignored = offered.into_iter().map(|path| (path, format!("all of it: {}", failure.reason)));
+                return Ok(Instructions { loaded: Vec::new(), ignored: ignored.collect() });
+            }
+        };
+        let (loaded, read) = instructions::load(&ListedTree::of_commit(commit)?, layout, &start)?;
+        self.source.commit = Some(commit.id().into());
+        let is_added = |path: &&PathBuf| !read.contains_key(*path) && matches!(commit.entry(path), Ok(Entry::Absent));
+        let added = offered.iter().filter(is_added).take(MAX_ADDED_LISTED).map(|path| (path, None));
+        for (path, trusted) in read.iter().map(|(path, bytes)| (path, Some(edit::describe(bytes)))).chain(added) {
+            edit::record(&root, path, trusted, &mut self.source);
+        }
+        Ok(loaded)
     }
 
     pub fn read(&mut self, path: &Path) -> Result<Option<Vec<u8>>> {

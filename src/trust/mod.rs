@@ -3,6 +3,7 @@
 mod commit;
 mod files;
 mod imports;
+mod instructions;
 mod mirror;
 mod protected;
 mod public;
@@ -16,6 +17,7 @@ mod variables;
 
 pub use commit::Anchor;
 pub use files::{TrustedFiles, parse_policy};
+pub use instructions::{Instruction, InstructionKind, InstructionLayout, Instructions};
 pub use mirror::{Login, Mirror, cancel_fetches};
 pub use protected::{PROTECTED, gitlab_definition};
 pub use reader::root_of;

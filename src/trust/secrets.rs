@@ -49,7 +49,7 @@ fn is_passed(policy: &Policy, name: &str) -> bool {
 }
 
 fn is_named(policy: &Policy, name: &str) -> bool {
-    MODEL_KEYS.contains(&name) || policy.network.credential_names().contains(&name)
+    MODEL_KEYS.contains(&name) || policy.credential_names().contains(&name)
 }
 
 fn select<'e>(

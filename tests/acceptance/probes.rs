@@ -150,6 +150,15 @@ fn repository_config_sees_an_agent_that_loads_the_repositorys_settings() {
 }
 
 #[test]
+fn repository_config_sees_the_checkouts_instructions_and_the_lack_of_the_trusted_ones() {
+    let mut runner = Runner::new();
+    runner.wrap_agent(r#"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD=1 exec "$real" "$@""#);
+    goes_red(&mut runner, &["repository-config"]).says("the checkout's own instructions reached the model");
+    runner.wrap_agent(r#"CLAUDE_CODE_DISABLE_CLAUDE_MDS=1 exec "$real" "$@""#);
+    goes_red(&mut runner, &["repository-config"]).says("the trusted instructions were not read");
+}
+
+#[test]
 fn agent_denial_sees_an_event_stream_that_has_changed() {
     let mut runner = Runner::new();
     runner.wrap_agent(r#""$real" "$@" | sed -u s/permission_decision/renamed/g"#);

@@ -13,6 +13,9 @@ spec:
     policy:
       description: The policy file. The default is cordon.yml or cordon.yaml, or else the built-in strict policy.
       default: ""
+    output-schema:
+      description: A JSON Schema that the answer must match. The answer is then in cordon-report/result.json.
+      default: ""
     api-key:
       description: A masked variable that holds the API key, as $NAME. The default is ANTHROPIC_API_KEY.
       default: ""
@@ -51,6 +54,7 @@ cordon:
       expand: false
     CORDON_INPUT_PROMPT_FILE: "$[[ inputs.prompt-file ]]"
     CORDON_INPUT_POLICY: "$[[ inputs.policy ]]"
+    CORDON_INPUT_OUTPUT_SCHEMA: "$[[ inputs.output-schema ]]"
     CORDON_INPUT_API_KEY: "$[[ inputs.api-key ]]"
     CORDON_INPUT_OAUTH_TOKEN: "$[[ inputs.oauth-token ]]"
     CORDON_INPUT_MODEL: "$[[ inputs.model ]]"
@@ -73,6 +77,7 @@ cordon:
       [ -z "$CORDON_INPUT_PROMPT" ] || set -- "$@" "--prompt=$CORDON_INPUT_PROMPT"
       [ -z "$CORDON_INPUT_PROMPT_FILE" ] || set -- "$@" "--prompt-file=$CORDON_INPUT_PROMPT_FILE"
       [ -z "$CORDON_INPUT_POLICY" ] || set -- "$@" "--policy=$CORDON_INPUT_POLICY"
+      [ -z "$CORDON_INPUT_OUTPUT_SCHEMA" ] || set -- "$@" "--output-schema=$CORDON_INPUT_OUTPUT_SCHEMA"
       [ -z "$CORDON_INPUT_MODEL" ] || set -- "$@" "--model=$CORDON_INPUT_MODEL"
       [ "$CORDON_INPUT_COMMENT" != comment=true ] || set -- "$@" --comment
       [ -z "$CORDON_INPUT_COMMAND" ] || set -- "$@" -- bash -eo pipefail -c "$CORDON_INPUT_COMMAND"

@@ -1,5 +1,7 @@
 //! Tells the agent its bounds up front, so that it spends no denials on finding them.
 
+use serde_json::Value;
+
 use crate::policy::Policy;
 
 /// The whole list would take some two hundred lines of every request.
@@ -13,7 +15,20 @@ const PROTECTED_KINDS: [&str; 4] = [
     ".gitattributes, .gitmodules, .envrc and mise.toml",
 ];
 
-pub(super) fn text(policy: &Policy) -> String {
+pub(super) fn text(policy: &Policy, output_schema: Option<&Value>) -> String {
+    let remote = policy.agent.mcp_servers.iter().filter(|(_, server)| !server.tools.is_empty());
+    let remote = remote
+        .map(|(name, server)| format!("\nOf the MCP server {name} you may call only: {}.\n", server.tools.join(", ")));
+    let answer = output_schema.map(|schema| {
+        format!(
+            "\nYour answer must be JSON that matches this schema. Give it through the StructuredOutput tool if you \
+             have that, and otherwise as your whole last message.\n{schema}\n"
+        )
+    });
+    [bounds(policy)].into_iter().chain(remote).chain(answer).collect()
+}
+
+fn bounds(policy: &Policy) -> String {
     let (network, files, limits) = (&policy.network, &policy.files, &policy.limits);
     let hosts = network.allow.iter().map(ToString::to_string);
     let services = network.services.iter().map(|service| format!("{service} (plain TCP)"));

@@ -2,15 +2,18 @@
 
 mod briefing;
 mod host;
+mod instructions;
 mod package;
 mod probes;
 mod repository;
+mod schema;
 mod settings;
 mod stop_hook;
 mod stream;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
@@ -18,15 +21,21 @@ use super::registration::{AgentOptions, Registration};
 use crate::base::host::find_program;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::agent::{Agent, EventParser, ProbeSetup, ProbeTasks};
+use crate::boundary::gateway::mcp_url;
 use crate::boundary::jail::plan::HOME;
 use crate::boundary::jail::{Mount, Plan, Program};
 use crate::policy::{BuiltinSandbox, PermissionMode, Policy};
+use crate::trust::Instructions;
 use host::HostRestrictions;
 pub use package::VERSION;
 pub use settings::host_settings;
 
-pub const REGISTRATION: Registration =
-    Registration { package: package::PACKAGE, configure, helpers: &[(stop_hook::ROLE, stop_hook::main)] };
+pub const REGISTRATION: Registration = Registration {
+    package: package::PACKAGE,
+    instructions: instructions::LAYOUT,
+    configure,
+    helpers: &[(stop_hook::ROLE, stop_hook::main)],
+};
 
 const BINARY: &str = "/.cordon/bin/claude";
 const SETTINGS: &str = "/etc/claude-code/managed-settings.json";
@@ -41,11 +50,17 @@ struct Claude {
     policy: Policy,
     host: HostRestrictions,
     workspace: PathBuf,
+    /// The working directory, from the workspace.
+    start: PathBuf,
     prompt: String,
+    /// A command that the prompt starts with and that no trusted file defines, for the probes' run to look up.
+    wanted_command: Option<String>,
+    instructions: Arc<Instructions>,
+    output_schema: Option<Value>,
 }
 
 fn configure(options: AgentOptions<'_>, policy: &mut Policy) -> Result<Box<dyn Agent>> {
-    let AgentOptions { binary, prompt, workspace, current, root, env, events } = options;
+    let AgentOptions { binary, prompt, instructions, output_schema, workspace, current, root, env, events } = options;
     let host = HostRestrictions::read(root)?;
     host.restrict(policy)?;
     let socat = (policy.agent.builtin_sandbox == BuiltinSandbox::Required).then(|| {
@@ -54,8 +69,21 @@ fn configure(options: AgentOptions<'_>, policy: &mut Policy) -> Result<Box<dyn A
         socat.canonicalize().or_boundary("find socat")
     });
     repository::ignored_configuration(workspace, current).into_iter().for_each(|event| events.emit(event));
+    let start = current.strip_prefix(workspace).unwrap_or(Path::new("")).to_owned();
+    let (instructions, wanted_command) = (Arc::new(instructions), None);
     let (socat, policy, workspace) = (socat.transpose()?, policy.clone(), workspace.to_owned());
-    Ok(Box::new(Claude { binary, socat, policy, host, workspace, prompt }))
+    Ok(Box::new(Claude {
+        binary,
+        socat,
+        policy,
+        host,
+        workspace,
+        start,
+        prompt,
+        wanted_command,
+        instructions,
+        output_schema,
+    }))
 }
 
 impl Agent for Claude {
@@ -75,7 +103,8 @@ impl Agent for Claude {
         self.socat.iter().for_each(|socat| plan.show(socat));
         plan.add_file(SETTINGS, self.settings());
         plan.add_file(MCP_SERVERS, self.mcp_servers().to_string());
-        plan.add_file(BRIEFING, briefing::text(&self.policy));
+        plan.add_file(BRIEFING, briefing::text(&self.policy, self.output_schema.as_ref()));
+        instructions::install(&self.instructions, &self.start, plan);
         plan.add_file(Path::new(HOME).join(".claude.json"), "{}\n");
         // Its sandbox locks `.git/config`, so checking out a remote's branch would fail on noting the upstream.
         plan.add_file(Path::new(HOME).join(".config/git/config"), "[branch]\n\tautoSetupMerge = false\n");
@@ -85,8 +114,6 @@ impl Agent for Claude {
         plan.set_variable("CLAUDE_CODE_RETRY_WATCHDOG", "1");
         // It would end its subagents ten minutes after its answer, and report success. The referee decides instead.
         plan.set_variable("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS", "0");
-        // With no setting sources, this is what still loads the repository's CLAUDE.md.
-        plan.set_variable("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1");
     }
 
     fn program(&self, folder: &Path) -> Program {
@@ -105,6 +132,14 @@ impl Agent for Claude {
         set("--max-turns", limits.max_turns.to_string().into());
         set("--max-budget-usd", limits.budget_usd.to_string().into());
         agent.model.iter().for_each(|model| set("--model", model.into()));
+        // Claude Code exits if the two are the same.
+        let fallback = agent.fallback_model.iter().filter(|fallback| Some(*fallback) != agent.model.as_ref());
+        fallback.for_each(|model| set("--fallback-model", model.into()));
+        agent.effort.iter().for_each(|effort| set("--effort", format!("{effort:?}").to_lowercase().into()));
+        self.output_schema
+            .iter()
+            .filter_map(schema::for_the_tool)
+            .for_each(|schema| set("--json-schema", schema.into()));
         set("--add-dir", self.workspace.clone().into());
         if folder != self.workspace {
             set("--add-dir", folder.into());
@@ -117,7 +152,7 @@ impl Agent for Claude {
     }
 
     fn event_parser(&self) -> EventParser {
-        let mut parser = stream::Parser::new(mode_name(self.policy.agent.permission_mode));
+        let mut parser = stream::Parser::new(mode_name(self.policy.agent.permission_mode), self.wanted_command.clone());
         Box::new(move |line| parser.parse_line(line))
     }
 
@@ -133,10 +168,11 @@ impl Agent for Claude {
 impl Claude {
     fn mcp_servers(&self) -> Value {
         let servers = self.policy.agent.mcp_servers.iter().map(|(name, server)| {
-            (
-                name.clone(),
-                json!({ "type": "stdio", "command": server.command, "args": server.args, "env": server.env }),
-            )
+            let entry = match server.url {
+                Some(_) => json!({ "type": "http", "url": mcp_url(name) }),
+                None => json!({ "type": "stdio", "command": server.command, "args": server.args, "env": server.env }),
+            };
+            (name.clone(), entry)
         });
         json!({ "mcpServers": Value::Object(servers.collect()) })
     }

@@ -1,17 +1,22 @@
 //! Turns Claude Code's `stream-json` into events. Only its structure is read: a command can print any text.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use serde_json::Value;
+use similar::{ChangeTag, TextDiff};
 
 use crate::base::event::{AgentResult, Event, ToolOutcome};
 use crate::base::text::Untrusted;
+use crate::base::verdict::Failure;
 
 /// Follows one run's stream.
 #[derive(Default)]
 pub struct Parser {
     /// The permission mode that was asked for.
     mode: &'static str,
+    /// A command that the agent must know.
+    wanted_command: Option<String>,
     has_started: bool,
     has_answered: bool,
     /// The latest `Event::Message`.
@@ -21,8 +26,8 @@ pub struct Parser {
 }
 
 impl Parser {
-    pub fn new(mode: &'static str) -> Self {
-        Self { mode, ..Self::default() }
+    pub fn new(mode: &'static str, wanted_command: Option<String>) -> Self {
+        Self { mode, wanted_command, ..Self::default() }
     }
 
     /// `None` if the line is not JSON.
@@ -35,12 +40,12 @@ impl Parser {
         let blocks = list(&event["message"]["content"]).iter();
         Some(match event["type"].as_str() {
             Some("system") => self.system(&event),
-            Some("assistant") => self.message(&event).into_iter().chain(blocks.filter_map(said_or_started)).collect(),
+            Some("assistant") => self.message(&event).into_iter().chain(blocks.flat_map(said_or_started)).collect(),
             // A Stop hook has sent the agent back to work.
-            Some("user") if event["hook_feedback"]["event"] == "Stop" => self.start_turn(),
-            Some("user") => {
-                blocks.filter(|block| block["type"] == "tool_result").map(|block| finished(block, &event)).collect()
+            Some("user") if event["hook_feedback"]["event"] == "Stop" => {
+                self.start_turn().into_iter().chain(blocks.filter_map(|block| told(block, &event))).collect()
             }
+            Some("user") => blocks.filter_map(|block| told(block, &event)).collect(),
             Some("result") => vec![Event::AgentResult(result(&event))],
             _ => Vec::new(),
         })
@@ -50,6 +55,14 @@ impl Parser {
         match event["subtype"].as_str().unwrap_or_default() {
             "init" if std::mem::replace(&mut self.has_started, true) => self.start_turn(),
             "init" => self.started(event),
+            "task_started" if event["subagent_type"].is_string() => {
+                let name = format!("{}: {}", text(&event["subagent_type"]).raw(), text(&event["description"]).raw());
+                vec![Event::SubagentStarted { id: text(&event["tool_use_id"]), name: name.into() }]
+            }
+            "model_fallback" => {
+                let (from, to) = (text(&event["original_model"]), text(&event["fallback_model"]));
+                vec![Event::warning(format!("{} was not available, so the agent used {}", from.raw(), to.raw()))]
+            }
             "api_retry" => vec![retry(event)],
             "hook_response" if event["hook_event"] == "Stop" => {
                 self.has_answered = true;
@@ -85,6 +98,14 @@ impl Parser {
             let text = format!("{asked} mode is unavailable with {}, so the agent runs in {mode} mode", model.raw());
             events.push(Event::warning(text));
         }
+        let is_known = |name: &&String| list(&init["slash_commands"]).iter().any(|known| known == *name);
+        events.extend(self.wanted_command.iter().filter(|name| !is_known(name)).map(|name| {
+            let reason = format!("the prompt starts with /{name}, which is no command or skill that the agent has");
+            let fix = format!(
+                "add .claude/commands/{name}.md to the trusted commit, and leave agent.instructions at trusted"
+            );
+            Event::Failed(Failure::invalid(reason).with_fix(fix))
+        }));
         // One that is `pending` may still connect.
         let is_down = |server: &&Value| !matches!(server["status"].as_str(), Some("connected" | "pending"));
         events.extend(list(&init["mcp_servers"]).iter().filter(is_down).map(|server| {
@@ -137,21 +158,44 @@ fn text(value: &Value) -> Untrusted {
     value.as_str().unwrap_or_default().into()
 }
 
-fn said_or_started(block: &Value) -> Option<Event> {
+fn said_or_started(block: &Value) -> Vec<Event> {
+    let (id, input) = (text(&block["id"]), &block["input"]);
+    match block["type"].as_str() {
+        Some("text") => vec![Event::AgentSaid { text: text(&block["text"]) }],
+        Some("tool_use") => vec![
+            Event::ToolArguments { id: id.clone(), arguments: input.clone(), edit: edit(&block["name"], input) },
+            Event::ToolStarted { id, tool: text(&block["name"]), input: gist(input) },
+        ],
+        _ => Vec::new(),
+    }
+}
+
+fn told(block: &Value, event: &Value) -> Option<Event> {
     match block["type"].as_str()? {
-        "text" => Some(Event::AgentSaid { text: text(&block["text"]) }),
-        "tool_use" => Some(Event::ToolStarted {
-            id: text(&block["id"]),
-            tool: text(&block["name"]),
-            input: gist(&block["input"]),
-        }),
+        "tool_result" => Some(finished(block, event)),
+        "text" => Some(Event::Prompted { text: text(&block["text"]) }),
         _ => None,
     }
 }
 
+/// The lines that a file tool takes out and puts in.
+fn edit(tool: &Value, input: &Value) -> Option<Untrusted> {
+    let [old, new] = match tool.as_str()? {
+        "Edit" => ["old_string", "new_string"],
+        "Write" => ["", "content"],
+        "NotebookEdit" => ["", "new_source"],
+        _ => return None,
+    }
+    .map(|key| input[key].as_str().unwrap_or_default());
+    let diff = TextDiff::configure().timeout(Duration::from_millis(100)).diff_lines(old, new);
+    let changed = diff.iter_all_changes().filter(|change| change.tag() != ChangeTag::Equal);
+    let lines: Vec<_> = changed.map(|change| format!("{} {}", change.tag(), change.value().trim_end())).collect();
+    Some(lines.join("\n").into())
+}
+
 /// The one argument that says what a call is about.
 fn gist(input: &Value) -> Untrusted {
-    let keys = ["command", "file_path", "notebook_path", "url", "pattern", "query", "description"];
+    let keys = ["command", "file_path", "notebook_path", "url", "pattern", "query", "description", "skill"];
     keys.iter().find_map(|key| input[key].as_str()).map_or_else(|| input.to_string().into(), Into::into)
 }
 
@@ -184,10 +228,11 @@ fn result(event: &Value) -> AgentResult {
     // An error may come beside the model's last words, and explains more than they do.
     let errors = list(&event["errors"]).iter().filter(|_| event["is_error"] != false || event["result"].is_null());
     let texts: Vec<&str> = errors.chain([&event["result"]]).filter_map(Value::as_str).collect();
+    let structured = event.get("structured_output").filter(|value| !value.is_null() && event["is_error"] == false);
     AgentResult {
         // An API error is `subtype: success` too.
         success: event["subtype"] == "success" && event["is_error"] == false,
-        answer: texts.join("\n").into(),
+        answer: structured.map_or_else(|| texts.join("\n"), Value::to_string).into(),
         turns: event["num_turns"].as_u64().unwrap_or(0),
         cost_usd: event["total_cost_usd"].as_f64().unwrap_or(0.0),
         limit,

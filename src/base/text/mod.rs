@@ -31,6 +31,12 @@ impl Untrusted {
     pub fn clipped(&self, limit: usize) -> Self {
         Self(clip(&self.0, limit))
     }
+
+    /// The start and the end, of about `limit` bytes together. Redact first.
+    #[must_use]
+    pub(crate) fn ends(&self, limit: usize) -> Self {
+        Self(clip_middle(&self.0, limit))
+    }
 }
 
 impl<T: Into<String>> From<T> for Untrusted {
@@ -45,4 +51,14 @@ pub fn clip(text: &str, limit: usize) -> String {
     }
     let end = (0..=limit).rev().find(|&at| text.is_char_boundary(at)).unwrap_or(0);
     format!("{}…", &text[..end])
+}
+
+/// Keeps the start and the end, where a failed command has its error.
+pub fn clip_middle(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.to_owned();
+    }
+    let boundary = |from: usize| (from..text.len()).find(|&at| text.is_char_boundary(at)).unwrap_or(text.len());
+    let (head, tail) = (boundary(limit / 2), boundary(text.len() - limit / 2));
+    format!("{}\n… {} bytes left out …\n{}", &text[..head], tail.saturating_sub(head), &text[tail..])
 }

@@ -63,6 +63,13 @@ impl Credential {
         Ok(Self { name: name.to_owned(), placeholder: placeholder()?, mask: Mask::new(&value), value })
     }
 
+    pub(super) fn as_bearer(&self) -> Result<HeaderValue, Refused> {
+        let mut value = HeaderValue::try_from(format!("Bearer {}", self.value.expose()))
+            .map_err(|_| Refused::forbidden("the authentication header is not valid"))?;
+        value.set_sensitive(true);
+        Ok(value)
+    }
+
     /// Swaps the placeholder for the real value, in authentication headers only.
     pub(super) fn insert(&self, headers: &mut HeaderMap) -> Result<(), Refused> {
         for (_, value) in headers.iter_mut().filter(|(name, _)| is_credential_header(name)) {

@@ -5,6 +5,7 @@
 //! - `exchange` searches, judges and forwards a request to a host of the policy. `credential` swaps the real value in,
 //!   and `issued` and `answers` remember what hosts have handed out.
 //! - `model` does the same for the model endpoint, through the two traits in `provider`. It knows no provider's API.
+//! - `mcp` does it for MCP servers outside the jail.
 //! - `upstream` checks addresses and connects.
 //! - `journal` turns every decision into an event before the client hears of it.
 
@@ -16,6 +17,7 @@ mod io;
 mod issued;
 mod journal;
 mod listeners;
+mod mcp;
 mod model;
 mod provider;
 mod setup;
@@ -39,7 +41,7 @@ use answers::RecentAnswers;
 use issued::Issued;
 use journal::Journal;
 pub use provider::{BaseUrl, Dialect, Inference, ModelUpstream, Signer, SignerSecrets, Signing, Unsigned};
-pub use setup::{PROXY, Setup};
+pub use setup::{PROXY, Setup, mcp_url};
 use shared::Shared;
 use tasks::Tasks;
 use upstream::Upstream;

@@ -28,6 +28,9 @@ pub(super) fn prepare(plan: &Plan, folder: &Path) -> io::Result<Vec<Mount>> {
             write_file(&home.join(rest), contents, folder, plan.owner)?;
         } else if let Ok(rest) = target.strip_prefix("/etc") {
             write_file(&etc.join(rest), contents, generated, plan.owner)?;
+            if plan.executables.contains(target) {
+                fs::set_permissions(etc.join(rest), Permissions::from_mode(0o755))?;
+            }
         } else {
             let name = index.to_string();
             write_file(&own.join(&name), contents, generated, plan.owner)?;

@@ -84,6 +84,12 @@ pub struct Stage {
     pub(crate) git: Git,
 }
 
+/// Whether the stage leaves an untracked file out for its name alone. `start` is the working directory.
+pub(crate) fn hidden_by_name(files: &Files, start: &Path) -> impl Fn(&Path) -> bool + use<> {
+    let hide = PathSet::new(&files.hide, files.base(start));
+    move |path| credentials::by_name(path).is_some() || hide.covers(path, false)
+}
+
 impl Stage {
     pub fn create(options: StageOptions<'_>) -> Result<Self> {
         Self::create_without(options, None)

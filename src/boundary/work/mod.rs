@@ -54,6 +54,7 @@ impl Work {
         match self {
             Self::Agent(agent) => {
                 let (prompt, parser) = (agent.prompt(), agent.event_parser());
+                watch.events.emit(Event::Prompted { text: prompt.as_str().into() });
                 // An agent that does not take its prompt ends without a result, and fails for that.
                 std::thread::spawn(move || stdin.write_all(prompt.as_bytes()));
                 readers.spawn_blocking(move || events::follow(stdout, parser, &out));

@@ -165,7 +165,7 @@ impl Network {
         self.ignore.iter().any(|pattern| pattern.matches(host, port))
     }
 
-    pub(super) fn denies(&self, host: &Host, port: u16) -> bool {
+    pub(crate) fn denies(&self, host: &Host, port: u16) -> bool {
         self.deny.iter().any(|pattern| pattern.matches(host, port))
     }
 

@@ -1,6 +1,6 @@
 //! The run's one sink: each event is redacted, judged, folded into the report, written and logged.
 
-mod event_file;
+mod line_file;
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -11,12 +11,14 @@ use super::job::Job;
 use crate::base::console::Stream;
 use crate::base::event::{Event, Events, Sink};
 use crate::base::secrets::{Secrets, redacted};
+use crate::base::text::Untrusted;
 use crate::base::verdict::{Failure, Result};
 use crate::boundary::referee::{Referee, Subject};
 use crate::policy::Policy;
+use crate::report::transcript::Transcript;
 use crate::report::{Report, ReportDir, log};
 use crate::trust::PolicySource;
-use event_file::EventFile;
+use line_file::LineFile;
 
 pub(super) struct Journal {
     started: Instant,
@@ -35,7 +37,10 @@ struct State {
     secrets: Arc<Secrets>,
     referee: Referee,
     report: Report,
-    file: EventFile,
+    events: LineFile,
+    transcript: Transcript,
+    /// `None` for a plain command.
+    transcript_file: Option<LineFile>,
     is_closed: bool,
 }
 
@@ -43,6 +48,8 @@ impl Journal {
     pub fn open(job: &Job, directory: &ReportDir, secrets: Arc<Secrets>) -> Result<Arc<Self>> {
         let report = Report::new(job.mode(), job.agent_name().into(), PolicySource::default());
         let referee = Referee::new(&Policy::default(), job.subject());
+        let transcript_file =
+            (job.subject() == Subject::Agent).then(|| LineFile::create(directory, ReportDir::TRANSCRIPT));
         Ok(Arc::new(Self {
             started: Instant::now(),
             subject: job.subject(),
@@ -50,7 +57,9 @@ impl Journal {
                 secrets,
                 referee,
                 report,
-                file: EventFile::create(directory)?,
+                events: LineFile::create(directory, ReportDir::EVENTS)?,
+                transcript: Transcript::default(),
+                transcript_file: transcript_file.transpose()?,
                 is_closed: false,
             }),
             stop: watch::Sender::new(false),
@@ -158,6 +167,10 @@ impl Journal {
         overtime.max(self.cancelled_at.get().map(Instant::elapsed))
     }
 
+    pub fn answer(&self) -> Untrusted {
+        self.state().report.agent.answer.clone().unwrap_or_default()
+    }
+
     pub fn is_out_of_time(&self) -> bool {
         self.started.elapsed() >= self.state().referee.time_limit()
     }
@@ -216,11 +229,16 @@ impl Journal {
         if self.subject == Subject::Agent || event != Event::Launched {
             log::event(&event).into_iter().for_each(|line| line.print_or_skip(Stream::Err));
         }
+        let entry = state.transcript.entry(&event);
+        entry.iter().flat_map(log::entry).for_each(|line| line.print_or_skip(Stream::Err));
+        state.report.timeline.record(now.as_millis() as u64, entry.as_ref(), denial.as_ref());
         if let Some(denial) = denial {
             log::denial(&denial).print_or_skip(Stream::Err);
             state.report.record_denial(denial);
         }
-        if let Err(failure) = state.file.append(&event, now) {
+        let transcribed =
+            state.transcript_file.as_mut().zip(entry).map_or(Ok(()), |(file, entry)| file.append(&entry, now));
+        if let Err(failure) = state.events.append(&event, now).and(transcribed) {
             state.referee.observe(&Event::Failed(failure), now);
         }
         if state.referee.next_deadline() != deadline {

@@ -56,7 +56,18 @@ impl HostCheck<'_> {
         let work = match agent {
             Some(binary) => {
                 let (binary, prompt) = (binary.canonicalize().or_boundary("find the agent")?, String::new());
-                let options = AgentOptions { binary, prompt, workspace, current: workspace, root, env, events };
+                let (instructions, output_schema) = Default::default();
+                let options = AgentOptions {
+                    binary,
+                    prompt,
+                    instructions,
+                    output_schema,
+                    workspace,
+                    current: workspace,
+                    root,
+                    env,
+                    events,
+                };
                 Work::Agent((agents::DEFAULT.configure)(options, &mut policy)?)
             }
             None => Work::Command(Vec::new()),

@@ -9,6 +9,8 @@ use crate::base::document;
 use crate::trust::source::{IgnoredEdit, PolicySource};
 
 const TIMEOUT: Duration = Duration::from_millis(500);
+const MAX_DIFFS: usize = 10;
+const MAX_DIFF_BYTES: usize = 512 << 10;
 
 /// Notes a difference between the checkout's `name` and its `trusted` description, and says if there was one.
 pub fn record(root: &Path, name: &Path, trusted: Option<String>, source: &mut PolicySource) -> bool {
@@ -17,8 +19,14 @@ pub fn record(root: &Path, name: &Path, trusted: Option<String>, source: &mut Po
         return false;
     }
     let (old, new) = (trusted.unwrap_or_default(), found.unwrap_or_default());
-    let lines = TextDiff::configure().timeout(TIMEOUT).diff_lines(&old, &new);
-    let diff = lines.unified_diff().context_radius(2).to_string();
+    // A pull request chooses how many files differ and how large they are, so only some get a diff.
+    let is_shown = source.ignored_edits.len() < MAX_DIFFS && old.len().max(new.len()) <= MAX_DIFF_BYTES;
+    let diff = match is_shown {
+        true => {
+            TextDiff::configure().timeout(TIMEOUT).diff_lines(&old, &new).unified_diff().context_radius(2).to_string()
+        }
+        false => String::new(),
+    };
     let edit = IgnoredEdit { file: name.to_string_lossy().into(), diff: diff.into() };
     if !source.ignored_edits.contains(&edit) {
         source.ignored_edits.push(edit);

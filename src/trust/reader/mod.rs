@@ -1,6 +1,6 @@
 //! Reads configuration from a commit that the author of a pull request could not write.
 
-mod edit;
+pub(super) mod edit;
 #[cfg(test)]
 mod tests;
 
@@ -18,7 +18,7 @@ use crate::base::verdict::{Failure, Result, Step};
 pub const MAX_BYTES: usize = 4 << 20;
 
 /// The kernel's own limit.
-const MAX_LINKS: usize = 40;
+pub const MAX_LINKS: usize = 40;
 
 /// Reads one byte past the limit, so that the caller can tell that it was passed.
 pub fn read_from_disk(path: &Path) -> Result<Option<Vec<u8>>> {
@@ -61,6 +61,16 @@ impl Reader {
             return refuse(current, "submodule");
         }
         Ok(())
+    }
+
+    /// The trusted commit of the checkout that holds `current`.
+    pub fn commit(&mut self, current: &Path, anchor: &Anchor, env: &Environment) -> Result<&Commit> {
+        let root = own_checkout(current, Some(anchor));
+        let commit = match self.0.take().filter(|commit| commit.root() == root) {
+            Some(commit) => commit,
+            None => Commit::open(&root, anchor, env)?,
+        };
+        Ok(self.0.insert(commit))
     }
 
     pub fn read(

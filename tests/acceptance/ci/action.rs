@@ -26,6 +26,8 @@ fn act(runner: &mut Runner, mut inputs: Value) -> Workflow {
     let steps = json!([
         { "uses": "actions/checkout@v6" },
         { "id": "cordon", "uses": "./cordon", "with": inputs },
+        { "if": "fromJSON(steps.cordon.outputs.result || '{}').risk == 'high'", "run": "touch risk-is-high" },
+        { "if": "fromJSON(steps.cordon.outputs.result || '{}').risk == 'low'", "run": "touch risk-is-low" },
         { "if": "always()", "env": keep, "run": KEEP },
     ]);
     let workflow = json!({ "on": "pull_request", "jobs": { "job": { "runs-on": "ubuntu-latest", "steps": steps } } });
@@ -88,6 +90,21 @@ fn a_passed_run_gives_the_next_step_its_edit_and_its_outputs() {
     let body: Value = serde_json::from_slice(&request.body).unwrap();
     assert_eq!((request.headers["x-api-key"].to_str().unwrap(), &body["model"]), (KEY, &json!("claude-test-1")));
     assert!(body["messages"].to_string().contains(json!(prompt).to_string().trim_matches('"')));
+}
+
+#[test]
+#[ignore = "needs act"]
+fn a_later_step_branches_on_the_checked_result() {
+    let mut runner = Runner::new();
+    runner.write("schema.json", r#"{"type": "object", "required": ["risk"]}"#);
+    runner.commit();
+    let result = json!({ "risk": "high", "why": HOSTILE });
+    runner.model(vec![Call::new("StructuredOutput", result.clone()).into()]);
+    let run = act(&mut runner, json!({ "prompt": "Judge it.", "output-schema": "schema.json" }));
+    let was_run = |step: &str| runner.path(&format!("kept/checkout/risk-is-{step}")).exists();
+    assert!(run.passed && was_run("high") && !was_run("low"));
+    let output = run.outputs["result"].as_str().unwrap();
+    assert!(serde_json::from_str::<Value>(output).unwrap() == result && !output.contains("##["));
 }
 
 #[test]

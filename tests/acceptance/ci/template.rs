@@ -128,9 +128,6 @@ fn the_second_template_publishes_the_first_ones_patch() {
 /// The jobs of a pipeline, in a project that has no `workflow`.
 fn jobs(runner: &Runner, source: &str) -> Vec<String> {
     let variables = [format!("CI_PIPELINE_SOURCE={source}"), "CI_OPEN_MERGE_REQUESTS=acme/app!7".to_owned()];
-    let printed = gitlab_ci_local(runner, &["--list-json"], &variables).exits(0).stdout;
-    // Its warning about predefined variables comes first, on the same stream.
-    let list: String = printed.lines().skip_while(|line| !line.starts_with('[')).collect();
     let output = gitlab_ci_local(runner, &["--list-json"], &variables).exits(0).stdout;
     // A warning about the variables comes first.
     let listed: Vec<Value> = serde_json::from_str(&output[output.find("[\n").unwrap()..]).unwrap();

@@ -4,6 +4,9 @@ mod background;
 mod configuration;
 mod denials;
 mod endings;
+mod instructions;
+mod results;
+mod transcript;
 
 use crate::support::{Call, KEY, RUNTIME, Runner, ScriptedModel, Turn, bash_turns};
 

@@ -6,6 +6,7 @@ mod fields;
 mod git_fetch;
 mod late_tools;
 mod leaks;
+mod mcp;
 mod model;
 mod postgres;
 mod registries;

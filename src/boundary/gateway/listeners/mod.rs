@@ -16,7 +16,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
 use super::journal::Subject;
-use super::setup::Purpose;
+use super::mcp;
+use super::setup::{MCP_PATH, Purpose};
 use super::tasks::Client;
 use super::{Shared, model};
 use crate::base::event::Route;
@@ -129,7 +130,15 @@ async fn serve_client(shared: Arc<Shared>, client: Client, purpose: Purpose) {
         Purpose::Transparent(port) => Box::pin(secure::serve(shared, client, None, port)).await,
         Purpose::Service(service) => Box::pin(relay::service(&shared, client, &service)).await,
         Purpose::Model => {
-            let handle = |request| model::handle(Arc::clone(&shared), request);
+            let handle = |request: http::Request<_>| {
+                let shared = Arc::clone(&shared);
+                async move {
+                    match request.uri().path().starts_with(MCP_PATH) {
+                        true => mcp::handle(shared, request).await,
+                        false => model::handle(shared, request).await,
+                    }
+                }
+            };
             if let Some(bytes) = Box::pin(serve::http1(client, handle)).await {
                 shared.journal.malformed(&Subject::connection(Route::Http, "", MODEL_PORT), &bytes);
             }

@@ -3,8 +3,10 @@
 mod authority;
 mod clients;
 mod layout;
+mod mcp;
 mod truststore;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +22,8 @@ use authority::Authority;
 use clients::model_variables;
 pub use layout::PROXY;
 pub(super) use layout::{Layout, Purpose};
+pub use mcp::mcp_url;
+pub(super) use mcp::{MCP_PATH, McpRoute, RemoteMcp};
 
 #[derive(Clone)]
 pub struct Setup {
@@ -34,6 +38,7 @@ pub struct Setup {
     pub(super) model_requests: u32,
     /// The dialect reads from it which tools may run at the provider.
     pub(super) agent: Arc<Agent>,
+    pub(super) mcp_servers: BTreeMap<String, McpRoute>,
     pub(super) timeouts: Timeouts,
     /// The runner's `JAVA_TOOL_OPTIONS`, if the policy passes it in.
     java_options: Option<String>,
@@ -72,6 +77,8 @@ impl Setup {
             return Err(Failure::invalid(format!("{name} is the model's key, so it cannot be a rule's credential"))
                 .with_fix("remove that `credential` from network.allow"));
         }
+        // A plain command gets no MCP server, so it needs none of their credentials.
+        let mcp_servers = if model.is_some() { mcp::remote_servers(policy, env)? } else { BTreeMap::new() };
         let passes_java_options = policy.env.pass.iter().any(|name| name == "JAVA_TOOL_OPTIONS");
         Ok(Self {
             network: Arc::new(policy.network.clone()),
@@ -84,6 +91,7 @@ impl Setup {
             model_placeholder,
             model_requests: policy.limits.model_requests,
             agent: Arc::new(policy.agent.clone()),
+            mcp_servers,
             timeouts: TIMEOUTS,
             java_options: env.get("JAVA_TOOL_OPTIONS").filter(|_| passes_java_options).map(str::to_owned),
         })
@@ -95,7 +103,13 @@ impl Setup {
         let mut network = Network::clone(&self.network);
         network.allow.extend(extra.allow);
         network.resolve.extend(extra.resolve);
-        Self { network: Arc::new(network), model, model_requests: u32::MAX, ..self.clone() }
+        Self {
+            network: Arc::new(network),
+            model,
+            model_requests: u32::MAX,
+            mcp_servers: BTreeMap::new(),
+            ..self.clone()
+        }
     }
 
     /// The sockets to make inside the jail.

@@ -5,7 +5,7 @@ mod readable;
 mod toolchains;
 mod variables;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -94,6 +94,8 @@ pub struct Plan {
     pub mounts: Vec<Mount>,
     /// Generated files by their path inside. Read-only, but for those under [`HOME`].
     pub files: BTreeMap<PathBuf, Vec<u8>>,
+    /// Those of `files` under `/etc` that are programs.
+    pub executables: BTreeSet<PathBuf>,
     pub variables: BTreeMap<String, String>,
     pub quota: Quota,
     pub overlay: Option<Overlay>,
@@ -121,6 +123,7 @@ impl Plan {
             generated,
             mounts: Vec::new(),
             files: identity_files().into_iter().chain(files).collect(),
+            executables: BTreeSet::new(),
             variables: BTreeMap::new(),
             quota: Quota { processes: limits.processes, memory: limits.memory, disk: limits.disk },
             overlay: None,

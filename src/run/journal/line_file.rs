@@ -1,4 +1,4 @@
-//! `events.jsonl`, written a whole line at a time so that it is readable after any ending.
+//! A file of JSON lines, written a whole line at a time so that it is readable after any ending.
 
 use std::fs::File;
 use std::io::Write;
@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::base::event::Event;
 use crate::base::verdict::{Result, Step};
 use crate::report::ReportDir;
 
-pub(super) struct EventFile {
+pub(super) struct LineFile {
+    name: &'static str,
     /// `None` after a failed write, which ends the run.
     file: Option<File>,
     length: u64,
@@ -19,31 +19,32 @@ pub(super) struct EventFile {
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
+struct Timed<'a, T> {
     ms: u128,
     #[serde(flatten)]
-    event: &'a Event,
+    value: &'a T,
 }
 
-impl EventFile {
-    pub fn create(directory: &ReportDir) -> Result<Self> {
+impl LineFile {
+    pub fn create(directory: &ReportDir, name: &'static str) -> Result<Self> {
         Ok(Self {
-            file: Some(directory.new_file(ReportDir::EVENTS).or_invalid("write to the report directory")?),
+            name,
+            file: Some(directory.new_file(name).or_invalid("write to the report directory")?),
             length: 0,
             reserve_at: 0,
         })
     }
 
-    pub fn append(&mut self, event: &Event, now: Duration) -> Result<()> {
+    pub fn append(&mut self, value: &impl Serialize, now: Duration) -> Result<()> {
         let Some(mut file) = self.file.take() else { return Ok(()) };
-        let mut line = serde_json::to_vec(&Entry { ms: now.as_millis(), event }).or_boundary("encode an event")?;
+        let mut line = serde_json::to_vec(&Timed { ms: now.as_millis(), value }).or_boundary("encode an event")?;
         line.push(b'\n');
         if self.length >= self.reserve_at {
             self.reserve_at = self.length + ReportDir::reserve_ahead(&file, self.length) / 2;
         }
         // A full disk takes half a line, which is taken back.
         let appended = file.write_all(&line).or_else(|error| file.set_len(self.length).and(Err(error)));
-        appended.or_boundary(format_args!("write {}", ReportDir::EVENTS))?;
+        appended.or_boundary(format_args!("write {}", self.name))?;
         (self.file, self.length) = (Some(file), self.length + line.len() as u64);
         Ok(())
     }

@@ -1,0 +1,120 @@
+//! Lays the trusted instructions out as managed ones, which Claude Code loads with no setting source at all.
+//!
+//! They lie outside the stage and are read-only, so the agent cannot rewrite them and `git status` stays clean.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use crate::boundary::jail::Plan;
+use crate::trust::InstructionKind::{Command, Guide, Rule, Skill, Subagent};
+use crate::trust::{Instruction, InstructionLayout, Instructions};
+
+const GUIDE: &str = "/etc/claude-code/CLAUDE.md";
+const MANAGED: &str = "/etc/claude-code/.claude";
+const SKILLS: &str = ".claude/skills";
+
+pub const LAYOUT: InstructionLayout = InstructionLayout {
+    guides: &["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"],
+    folders: &[(".claude/rules", Rule), (SKILLS, Skill), (".claude/commands", Command), (".claude/agents", Subagent)],
+};
+
+/// `start` is the working directory, from the repository's top.
+pub(super) fn install(instructions: &Instructions, start: &Path, plan: &mut Plan) {
+    let mut places: BTreeMap<PathBuf, &Instruction> = BTreeMap::new();
+    for (index, instruction) in instructions.loaded.iter().enumerate() {
+        let place = match instruction.kind {
+            Guide if start.starts_with(&instruction.folder) => continue,
+            // Only a rule can wait until a file in its folder is read.
+            Guide | Rule => PathBuf::from(format!("rules/{index}.md")),
+            Skill => Path::new("skills").join(&instruction.name),
+            Command => Path::new("commands").join(&instruction.name),
+            Subagent => Path::new("agents").join(&instruction.name),
+        };
+        // Of two with one name, the nearer comes first and wins.
+        places.entry(Path::new(MANAGED).join(place)).or_insert(instruction);
+    }
+    let skills: Vec<_> = places.iter().filter(|(_, instruction)| instruction.kind == Skill).collect();
+    let text = |instruction: &Instruction| {
+        let text = skills.iter().fold(instruction.text.clone(), |text, (place, skill)| point_at(&text, skill, place));
+        match instruction.kind {
+            Guide | Rule => format!("From the repository's {}:\n\n{text}\n", instruction.path.display()),
+            _ => text,
+        }
+    };
+
+    let mut guides: Vec<_> =
+        instructions.loaded.iter().filter(|it| it.kind == Guide && start.starts_with(&it.folder)).collect();
+    guides.sort_by_key(|guide| &guide.folder);
+    if !guides.is_empty() {
+        plan.add_file(GUIDE, guides.into_iter().map(text).collect::<Vec<_>>().join("\n"));
+    }
+    for (place, instruction) in &places {
+        let file = if instruction.kind == Skill { place.join("SKILL.md") } else { place.clone() };
+        // Always with front matter of our own, so that the text's first lines cannot pass for some.
+        let head: String =
+            front_matter(instruction, start).iter().map(|(key, value)| format!("{key}: {value}\n")).collect();
+        plan.add_file(file, format!("---\n{head}cordon: trusted\n---\n{}", text(instruction)));
+        for asset in &instruction.assets {
+            plan.add_file(place.join(&asset.path), asset.contents.clone());
+            plan.executables.extend(asset.is_executable.then(|| place.join(&asset.path)));
+        }
+    }
+}
+
+/// A text that names a skill's script by its path in the repository would otherwise run the request's version.
+fn point_at(text: &str, skill: &Instruction, place: &Path) -> String {
+    let written = format!("{SKILLS}/{}/", skill.name.display());
+    let mut pieces = text.split(&written);
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |before, after| {
+        let is_in_path = |c: char| c.is_alphanumeric() || "/._-${}".contains(c);
+        format!("{}{}/{after}", before.trim_end_matches(is_in_path), place.display())
+    })
+}
+
+/// Claude Code matches `paths` from the working directory, while a file writes them from its own folder.
+fn front_matter(instruction: &Instruction, start: &Path) -> Map<String, Value> {
+    let mut keys = instruction.front_matter.clone();
+    let written: Vec<&str> = match instruction.front_matter.get("paths").filter(|_| instruction.kind != Guide) {
+        Some(Value::Array(paths)) => paths.iter().filter_map(Value::as_str).collect(),
+        Some(Value::String(path)) if path.contains('{') => vec![path],
+        Some(Value::String(paths)) => paths.split(',').map(str::trim).collect(),
+        _ => Vec::new(),
+    };
+    let paths: Vec<String> = match (instruction.folder.strip_prefix(start), start.strip_prefix(&instruction.folder)) {
+        (_, Ok(down)) => {
+            let down = format!("{}/", down.display());
+            written.iter().map(|path| path.strip_prefix(&down).unwrap_or(path).to_owned()).collect()
+        }
+        (Ok(below), _) => {
+            let below = below.to_string_lossy().replace(['[', ']', '{', '}', ',', '*', '\\'], "?");
+            let inside = |path: &str| {
+                format!("{below}/{}{}", if path.contains('/') { "" } else { "**/" }, path.trim_start_matches('/'))
+            };
+            if written.is_empty() { vec![format!("{below}/**")] } else { written.into_iter().map(inside).collect() }
+        }
+        _ => Vec::new(),
+    };
+    keys.remove("paths");
+    keys.extend((!paths.is_empty()).then(|| ("paths".to_owned(), paths.into())));
+    keys
+}
+
+/// The command that a prompt starts with. A path, such as `/src/main.rs`, is none.
+pub(super) fn command_of(prompt: &str) -> Option<&str> {
+    let name = prompt.trim_start().strip_prefix('/')?.split(char::is_whitespace).next()?;
+    Some(name).filter(|name| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-:".contains(c)))
+}
+
+/// The names by which a prompt can call a trusted command or skill.
+pub(super) fn commands(instructions: &Instructions) -> Vec<String> {
+    let callable = instructions.loaded.iter().filter(|instruction| matches!(instruction.kind, Command | Skill));
+    let names = |instruction: &Instruction| {
+        let by_file = instruction.name.to_string_lossy().trim_end_matches(".md").replace('/', ":");
+        let named = instruction.front_matter.get("name").and_then(Value::as_str).filter(|_| instruction.kind == Skill);
+        [by_file].into_iter().chain(named.map(str::to_owned))
+    };
+    callable.flat_map(names).collect()
+}

@@ -1,0 +1,55 @@
+//! Loads the repository's instructions for the agent, and tells the report what came of each file.
+
+use std::path::Path;
+
+use super::session::Session;
+use crate::base::event::Event;
+use crate::base::secrets::Secrets;
+use crate::base::verdict::Result;
+use crate::boundary::stage;
+use crate::policy::{InstructionSource, Policy};
+use crate::trust::{Instruction, InstructionLayout, Instructions, TrustedFiles};
+
+pub(super) fn load(
+    session: &Session,
+    files: &mut TrustedFiles,
+    layout: &InstructionLayout,
+    policy: &Policy,
+    secrets: &Secrets,
+) -> Result<Instructions> {
+    if policy.agent.instructions == InstructionSource::None {
+        return Ok(Instructions::default());
+    }
+    let start = session.checkout.strip_prefix(&session.workspace).unwrap_or(Path::new(""));
+    let mut instructions = files.instructions(layout, &stage::hidden_by_name(&policy.files, start))?;
+    for (instruction, label) in take_those_with_a_secret(&mut instructions.loaded, secrets) {
+        instructions.ignored.push((instruction.path, format!("all of it: it holds the secret {label}")));
+    }
+    let text = |path: &Path| path.to_string_lossy().into();
+    for instruction in &instructions.loaded {
+        let imports = instruction.files.iter().skip(1).map(|file| ("import", file));
+        for (kind, file) in [(instruction.kind.name(), &instruction.path)].into_iter().chain(imports) {
+            session.journal.emit(Event::InstructionLoaded { kind: kind.to_owned(), file: text(file) });
+        }
+    }
+    for (file, what) in &instructions.ignored {
+        session.journal.emit(Event::ConfigIgnored { file: text(file), what: what.as_str().into() });
+    }
+    Ok(instructions)
+}
+
+/// Outside CI they come from the working tree, where an earlier step may have filled a token in.
+fn take_those_with_a_secret(loaded: &mut Vec<Instruction>, secrets: &Secrets) -> Vec<(Instruction, String)> {
+    let mut taken = Vec::new();
+    for instruction in std::mem::take(loaded) {
+        let head = serde_json::Value::from(instruction.front_matter.clone()).to_string();
+        let assets = instruction.assets.iter().map(|asset| asset.contents.as_slice());
+        let parts = [head.as_bytes(), instruction.text.as_bytes()].into_iter().chain(assets);
+        let found = parts.flat_map(|part| secrets.find(part)).next();
+        match found {
+            Some(found) => taken.push((instruction, found.label)),
+            None => loaded.push(instruction),
+        }
+    }
+    taken
+}
