@@ -27,8 +27,10 @@ impl OutputSchema {
             .map_err(|error| invalid(format!("is not JSON: {error}")))?;
         let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-        let compiled =
-            compiler.add_resource(LOCATION, source.clone()).and_then(|()| compiler.compile(LOCATION, &mut schemas));
+        let compiled = match compiler.add_resource(LOCATION, source.clone()) {
+            Ok(()) => compiler.compile(LOCATION, &mut schemas),
+            Err(error) => Err(error),
+        };
         let index = compiled.map_err(|error| match error {
             boon::CompileError::LoadUrlError { url, .. } | boon::CompileError::UnsupportedUrlScheme { url } => {
                 invalid(format!("refers to {}, outside the file", url.trim_start_matches("cordon://output/")))
