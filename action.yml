@@ -28,8 +28,16 @@ inputs:
     description: Tells this step's comment from others of the same job, as in a matrix.
   allowed-actors:
     description: Logins that may start the run without write access, separated by commas or lines.
+  allow-outsiders:
+    description: Whether anyone may start the run, true or false. An outsider's run reaches the model alone, and its changes are never applied or published.
+    default: "false"
+  grant:
+    description: Actions that the agent may ask for beside the policy's, from review, comment and issue, separated by commas or lines. A publish step needs the same.
+  defer-actions:
+    description: Whether to leave the agent's actions for a publish step in another job, true or false.
+    default: "false"
   github-token:
-    description: For the actor check, the trusted commit, the comment and publishing. The agent never sees it.
+    description: For the actor check, the trusted commit, the comment, actions and publishing. The agent never sees it.
     default: ${{ github.token }}
   working-directory:
     description: Where in the workspace to start.
@@ -37,13 +45,16 @@ inputs:
   binary:
     description: A built cordon. The default is the release of this action's ref, or else a build of its source.
   publish:
-    description: The report directory of an earlier job, to open a pull request from. No agent runs.
+    description: The report directory of an earlier job, to open a pull request from and to send the actions of. No agent runs.
+  push:
+    description: With publish, whether to commit to the branch of the job's own pull request instead, true or false.
+    default: "false"
   title:
-    description: With publish, the pull request's title.
+    description: With publish, the pull request's title and the commit's message.
   body:
     description: With publish, Markdown to put above the summary.
   base:
-    description: With publish, the branch to propose the changes to. The default is the one that the job runs on.
+    description: With publish, the branch to propose the changes to. The default is that of the job's pull request, or else the job's own.
   draft:
     description: With publish, whether to open a draft, true or false.
     default: "false"
@@ -130,6 +141,10 @@ runs:
         CORDON_INPUT_COMMENT: ${{ inputs.comment }}
         CORDON_INPUT_COMMENT_KEY: ${{ inputs.comment-key }}
         CORDON_INPUT_ALLOWED_ACTORS: ${{ inputs.allowed-actors }}
+        CORDON_INPUT_ALLOW_OUTSIDERS: ${{ inputs.allow-outsiders }}
+        CORDON_INPUT_GRANT: ${{ inputs.grant }}
+        CORDON_INPUT_DEFER_ACTIONS: ${{ inputs.defer-actions }}
+        CORDON_INPUT_PUSH: ${{ inputs.push }}
         CORDON_INPUT_PUBLISH: ${{ inputs.publish }}
         CORDON_INPUT_TITLE: ${{ inputs.title }}
         CORDON_INPUT_BODY: ${{ inputs.body }}
@@ -154,6 +169,9 @@ runs:
         option policy "$CORDON_INPUT_POLICY"
         option prompt-file "$CORDON_INPUT_PROMPT_FILE"
         option allow-actor "${CORDON_INPUT_ALLOWED_ACTORS//$'\n'/,}"
+        switch allow-outsiders "$CORDON_INPUT_ALLOW_OUTSIDERS"
+        read -ra grants <<<"${CORDON_INPUT_GRANT//[,$'\n']/ }"
+        for grant in "${grants[@]}"; do option grant "$grant"; done
         if [ -n "$CORDON_INPUT_PUBLISH" ]; then
           [ -z "$CORDON_INPUT_PROMPT$CORDON_INPUT_COMMAND" ] ||
             fail "publish belongs in a job of its own, with no prompt and no command"
@@ -161,8 +179,11 @@ runs:
           option body "$CORDON_INPUT_BODY"
           option base "$CORDON_INPUT_BASE"
           switch draft "$CORDON_INPUT_DRAFT"
+          switch push "$CORDON_INPUT_PUSH"
           args=(publish "${args[@]}" -- "$CORDON_INPUT_PUBLISH")
         else
+          [ "${CORDON_INPUT_PUSH:-false}" = false ] || fail "the input push goes with publish, in a job of its own"
+          switch defer-actions "$CORDON_INPUT_DEFER_ACTIONS"
           option prompt "$CORDON_INPUT_PROMPT"
           option output-schema "$CORDON_INPUT_OUTPUT_SCHEMA"
           option model "$CORDON_INPUT_MODEL"

@@ -1,12 +1,12 @@
-# Defines the job `cordon-publish`, which opens a merge request from the patch of the job `cordon`.
+# Defines the job `cordon-publish`, which publishes the patch of the job `cordon` and sends its deferred actions.
 # Limit the variable CORDON_GITLAB_TOKEN to the environment `cordon-publish`, so that only this job gets it.
 spec:
   inputs:
     title:
-      description: The merge request's title.
+      description: The merge request's title and the commit's message.
       default: Apply the changes of a Cordon run
     base:
-      description: The branch to propose the changes to. The default is the one that the job runs on.
+      description: The branch to propose the changes to. The default is that of the job's merge request, or else the job's own.
       default: ""
     policy:
       description: The policy file. The default is cordon.yml or cordon.yaml.
@@ -14,6 +14,17 @@ spec:
     prompt-file:
       description: The run's prompt file, which the patch may not change.
       default: ""
+    push:
+      description: Whether to commit to the branch of the job's own merge request, and open no other.
+      type: boolean
+      default: false
+    grant:
+      description: The run's input of the same name.
+      default: ""
+    allow-outsiders:
+      description: The run's input of the same name.
+      type: boolean
+      default: false
     binary:
       description: A built cordon. The default is the one on the image's PATH.
       default: cordon
@@ -35,6 +46,9 @@ cordon-publish:
     CORDON_INPUT_BASE: "$[[ inputs.base ]]"
     CORDON_INPUT_POLICY: "$[[ inputs.policy ]]"
     CORDON_INPUT_PROMPT_FILE: "$[[ inputs.prompt-file ]]"
+    CORDON_INPUT_PUSH: "push=$[[ inputs.push ]]"
+    CORDON_INPUT_GRANT: "$[[ inputs.grant ]]"
+    CORDON_INPUT_ALLOW_OUTSIDERS: "allow-outsiders=$[[ inputs.allow-outsiders ]]"
     CORDON_INPUT_BINARY: "$[[ inputs.binary ]]"
   script:
     - |
@@ -42,4 +56,7 @@ cordon-publish:
       [ -z "$CORDON_INPUT_BASE" ] || set -- "$@" "--base=$CORDON_INPUT_BASE"
       [ -z "$CORDON_INPUT_POLICY" ] || set -- "$@" "--policy=$CORDON_INPUT_POLICY"
       [ -z "$CORDON_INPUT_PROMPT_FILE" ] || set -- "$@" "--prompt-file=$CORDON_INPUT_PROMPT_FILE"
+      [ "$CORDON_INPUT_PUSH" != push=true ] || set -- "$@" --push
+      [ -z "$CORDON_INPUT_GRANT" ] || set -- "$@" "--grant=$CORDON_INPUT_GRANT"
+      [ "$CORDON_INPUT_ALLOW_OUTSIDERS" != allow-outsiders=true ] || set -- "$@" --allow-outsiders
       "$CORDON_INPUT_BINARY" publish "$@" cordon-report

@@ -31,6 +31,17 @@ spec:
       description: Whether to keep the summary in one note on the merge request. Needs CORDON_GITLAB_TOKEN.
       type: boolean
       default: false
+    grant:
+      description: Actions that the agent may ask for beside the policy's, from review, comment and issue, separated by commas. Sending them needs CORDON_GITLAB_TOKEN.
+      default: ""
+    defer-actions:
+      description: Whether to leave the agent's actions for the job cordon-publish.
+      type: boolean
+      default: false
+    allow-outsiders:
+      description: Whether a pipeline that a trigger, the API or a fork started is an outsider's. Its run reaches the model alone, and its changes are never applied or published.
+      type: boolean
+      default: false
     binary:
       description: A built cordon. The default is the one on the image's PATH.
       default: cordon
@@ -59,6 +70,9 @@ cordon:
     CORDON_INPUT_OAUTH_TOKEN: "$[[ inputs.oauth-token ]]"
     CORDON_INPUT_MODEL: "$[[ inputs.model ]]"
     CORDON_INPUT_COMMENT: "comment=$[[ inputs.comment ]]"
+    CORDON_INPUT_GRANT: "$[[ inputs.grant ]]"
+    CORDON_INPUT_DEFER_ACTIONS: "defer-actions=$[[ inputs.defer-actions ]]"
+    CORDON_INPUT_ALLOW_OUTSIDERS: "allow-outsiders=$[[ inputs.allow-outsiders ]]"
     CORDON_INPUT_BINARY: "$[[ inputs.binary ]]"
   script:
     # Whatever the checkout has by this name would be uploaded as if it were the report.
@@ -80,6 +94,9 @@ cordon:
       [ -z "$CORDON_INPUT_OUTPUT_SCHEMA" ] || set -- "$@" "--output-schema=$CORDON_INPUT_OUTPUT_SCHEMA"
       [ -z "$CORDON_INPUT_MODEL" ] || set -- "$@" "--model=$CORDON_INPUT_MODEL"
       [ "$CORDON_INPUT_COMMENT" != comment=true ] || set -- "$@" --comment
+      [ -z "$CORDON_INPUT_GRANT" ] || set -- "$@" "--grant=$CORDON_INPUT_GRANT"
+      [ "$CORDON_INPUT_DEFER_ACTIONS" != defer-actions=true ] || set -- "$@" --defer-actions
+      [ "$CORDON_INPUT_ALLOW_OUTSIDERS" != allow-outsiders=true ] || set -- "$@" --allow-outsiders
       [ -z "$CORDON_INPUT_COMMAND" ] || set -- "$@" -- bash -eo pipefail -c "$CORDON_INPUT_COMMAND"
       [ -z "$CORDON_INPUT_API_KEY" ] || export ANTHROPIC_API_KEY="$CORDON_INPUT_API_KEY"
       [ -z "$CORDON_INPUT_OAUTH_TOKEN" ] || export CLAUDE_CODE_OAUTH_TOKEN="$CORDON_INPUT_OAUTH_TOKEN"
