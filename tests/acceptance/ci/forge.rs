@@ -10,6 +10,7 @@ use http::{Request, Response};
 use serde_json::{Value, json};
 
 use super::server::{git_backend, header, serve};
+use super::writes::{Answer, Writes};
 
 pub const TOKEN: &str = "forge-write-token-8c1d77e04b9a";
 pub const BOT: &str = "github-actions[bot]";
@@ -23,6 +24,7 @@ pub struct Forge {
 pub struct State {
     pub comments: Vec<Value>,
     pub proposals: Vec<Value>,
+    pub writes: Writes,
     /// `METHOD path`, in order.
     pub requests: Vec<String>,
     /// Whose token it is on GitHub. A name that ends in `[bot]` is an app's.
@@ -46,7 +48,8 @@ pub enum Fault {
 impl Forge {
     /// Serves the repositories under `root`, and writes its certificate there as `ca.pem`.
     pub fn start(root: &Path) -> Self {
-        let state = Arc::new(Mutex::new(State { login: BOT, ..State::default() }));
+        let writes = Writes { repository: root.join("acme/app.git"), ..Writes::default() };
+        let state = Arc::new(Mutex::new(State { login: BOT, writes, ..State::default() }));
         let (shared, folder) = (state.clone(), PathBuf::from(root));
         let handler = move |request: Request<Bytes>| match request.uri().path() {
             path if path.starts_with("/api/") => shared.lock().unwrap().answer(&request),
@@ -161,7 +164,10 @@ impl State {
                 page(request, &self.proposals.iter().filter(is_wanted).cloned().collect::<Vec<_>>())
             }
             ("POST", ["pulls" | "merge_requests"]) => self.open(is_gitlab, &body),
-            _ => refusal(404, "Not Found"),
+            (method, path) => match self.writes.route(is_gitlab, method, path, &body, self.login) {
+                Answer::One(status, value) => reply(status, &value),
+                Answer::List(items) => page(request, &items),
+            },
         }
     }
 

@@ -11,6 +11,7 @@ mod protected;
 mod publishing;
 mod server;
 mod template;
+mod writes;
 
 /// Every kind of workflow command and section marker, and markup that would be live on a page.
 const HOSTILE: &str = "::set-output name=verdict::forged\n  ::add-mask::passed\n::error::forged\n::warning::forged\n\

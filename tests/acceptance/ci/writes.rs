@@ -1,0 +1,202 @@
+//! The mock forge's reviews, discussions, labels and issues. It refuses what the vendors' API documentation refuses.
+//!
+//! Request 7 leads from the branch `topic` to `main`, and its diff comes from the real repository.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
+
+use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use serde_json::{Value, json};
+
+#[derive(Default)]
+pub struct Writes {
+    /// The bare repository.
+    pub repository: PathBuf,
+    /// GitHub's, each with its `comments`.
+    pub reviews: Vec<Value>,
+    /// The first note of each of GitLab's.
+    pub discussions: Vec<Value>,
+    /// Those of request or issue 7.
+    pub labels: Vec<String>,
+    pub issues: Vec<Value>,
+}
+
+pub enum Answer {
+    One(u16, Value),
+    /// To be paged.
+    List(Vec<Value>),
+}
+
+/// A line on the new side of a diff.
+struct Line {
+    hunk: usize,
+    old_path: String,
+    /// `None` if it was added.
+    old: Option<u64>,
+}
+
+fn refuse(status: u16, message: &str) -> Answer {
+    Answer::One(status, json!({ "message": message }))
+}
+
+fn is_text(value: &Value, max_chars: usize) -> bool {
+    value.as_str().is_some_and(|text| !text.trim().is_empty() && text.chars().count() <= max_chars)
+}
+
+impl Writes {
+    /// `path` counts from the repository or project. `login` is the token's account, whose number is 1.
+    pub fn route(&mut self, is_gitlab: bool, method: &str, path: &[&str], body: &Value, login: &str) -> Answer {
+        let mut made = body.clone();
+        if made.is_object() {
+            (made["user"], made["author"]) = (json!({ "login": login }), json!({ "id": 1 }));
+        }
+        let named = |labels: &[String]| labels.iter().map(|name| json!({ "name": name })).collect::<Vec<_>>();
+        match (is_gitlab, method, path) {
+            (false, "GET", ["pulls", "7", "reviews"]) => Answer::List(self.reviews.clone()),
+            (false, "POST", ["pulls", "7", "reviews"]) => self.review(made),
+            (false, "GET", ["issues", "7", "labels"]) => Answer::List(named(&self.labels)),
+            (false, "POST", ["issues", "7", "labels"]) => match body["labels"].as_array() {
+                Some(labels) if !labels.is_empty() && labels.iter().all(|label| is_text(label, 50)) => {
+                    self.add_labels(labels.iter().filter_map(Value::as_str));
+                    Answer::One(200, named(&self.labels).into())
+                }
+                _ => refuse(422, "Validation Failed"),
+            },
+            (true, "GET", ["merge_requests", "7", "discussions"]) => {
+                Answer::List(self.discussions.iter().map(|note| json!({ "id": "a1", "notes": [note] })).collect())
+            }
+            (true, "POST", ["merge_requests", "7", "discussions"]) => self.discuss(made),
+            (true, "PUT", ["merge_requests" | "issues", "7"]) => match body["add_labels"].as_str() {
+                Some(labels) => {
+                    self.add_labels(labels.split(','));
+                    Answer::One(200, json!({ "labels": self.labels }))
+                }
+                None => refuse(400, "at least one parameter must be provided"),
+            },
+            (_, "GET", ["issues"]) => Answer::List(self.issues.clone()),
+            (_, "POST", ["issues"]) => self.open_issue(is_gitlab, made),
+            _ => refuse(404, "Not Found"),
+        }
+    }
+
+    fn add_labels<'a>(&mut self, labels: impl Iterator<Item = &'a str>) {
+        self.labels.extend(labels.map(str::to_owned));
+        self.labels.sort();
+        self.labels.dedup();
+    }
+
+    fn open_issue(&mut self, is_gitlab: bool, mut issue: Value) -> Answer {
+        if !is_text(&issue["title"], if is_gitlab { 255 } else { 256 }) {
+            return refuse(if is_gitlab { 400 } else { 422 }, "title is missing or too long");
+        }
+        if issue["body"].as_str().is_some_and(|body| body.chars().count() > 65_536) {
+            return refuse(422, "body is too long");
+        }
+        let address = format!("https://forge.example.com/issues/{}", self.issues.len() + 100);
+        issue[if is_gitlab { "web_url" } else { "html_url" }] = address.into();
+        self.issues.push(issue.clone());
+        Answer::One(201, issue)
+    }
+
+    /// One wrong comment refuses the whole review.
+    fn review(&mut self, mut review: Value) -> Answer {
+        match review["event"].as_str() {
+            Some("COMMENT" | "REQUEST_CHANGES") if !is_text(&review["body"], 65_536) => {
+                return refuse(422, "body is required for this event");
+            }
+            None | Some("COMMENT" | "REQUEST_CHANGES" | "APPROVE") => {}
+            Some(_) => return refuse(422, "event is not known"),
+        }
+        let Some(lines) = self.diff(review["commit_id"].as_str().unwrap_or("topic")) else {
+            return refuse(422, "commit_id is not part of the pull request");
+        };
+        for comment in review["comments"].as_array().into_iter().flatten() {
+            let find = |number: &str, side: &str| {
+                let place = (comment["path"].as_str()?.to_owned(), comment[number].as_u64()?);
+                lines.get(&place).filter(|_| comment[side] == "RIGHT")
+            };
+            let Some(end) = find("line", "side") else { return refuse(422, "line must be part of the diff") };
+            let is_range = !comment["start_line"].is_null();
+            if is_range && find("start_line", "start_side").is_none_or(|start| start.hunk != end.hunk) {
+                return refuse(422, "start_line must be part of the same hunk as the line");
+            }
+            if is_range && comment["start_line"].as_u64() >= comment["line"].as_u64() {
+                return refuse(422, "start_line must precede the end line");
+            }
+            if !is_text(&comment["body"], 65_536) {
+                return refuse(422, "a comment's body is missing or too long");
+            }
+        }
+        review["html_url"] = "https://forge.example.com/reviews/1".into();
+        self.reviews.push(review.clone());
+        Answer::One(200, review)
+    }
+
+    fn discuss(&mut self, note: Value) -> Answer {
+        let (position, head) = (&note["position"], note["position"]["head_sha"].as_str().unwrap_or("none"));
+        let is_commit =
+            |name: &str, arguments: &[&str]| self.git(arguments).is_some_and(|id| position[name] == id.trim());
+        let is_version = position["position_type"] == "text"
+            && is_commit("base_sha", &["merge-base", "main", head])
+            && is_commit("start_sha", &["rev-parse", "main"]);
+        let Some(lines) = self.diff(head).filter(|_| is_version) else { return refuse(400, "position is invalid") };
+        let path = position["new_path"].as_str().unwrap_or_default();
+        // An added line takes only its new number, and an unchanged one takes both.
+        let find = |at: &Value| {
+            lines.get(&(path.to_owned(), at["new_line"].as_u64()?)).filter(|line| line.old == at["old_line"].as_u64())
+        };
+        let is_edge = |at: &Value| {
+            let file = hex::encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, path.as_bytes()));
+            let code = at["line_code"].as_str().unwrap_or_default();
+            let is_code = code.starts_with(&format!("{file}_")) && code.ends_with(&format!("_{}", at["new_line"]));
+            find(at).is_some_and(|line| is_code && at["type"] == if line.old.is_none() { "new" } else { "old" })
+        };
+        let range = &position["line_range"];
+        let is_range_valid = range.is_null() || (is_edge(&range["start"]) && is_edge(&range["end"]));
+        if !is_range_valid || find(position).is_none_or(|line| position["old_path"] != line.old_path) {
+            return refuse(400, "line_code must be a valid line code");
+        }
+        if !is_text(&note["body"], 1_000_000) {
+            return refuse(400, "body is missing");
+        }
+        self.discussions.push(note.clone());
+        Answer::One(201, json!({ "id": "a1", "notes": [note] }))
+    }
+
+    fn git(&self, arguments: &[&str]) -> Option<String> {
+        let mut git = Command::new("git");
+        git.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_DIR", &self.repository).args(["-c", "core.quotePath=false"]);
+        let output = git.args(arguments).output().unwrap();
+        output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    /// By path and number. `None` if `head` is not a commit of the request.
+    fn diff(&self, head: &str) -> Option<BTreeMap<(String, u64), Line>> {
+        let commit = self.git(&["rev-parse", "--verify", head])?;
+        self.git(&["rev-list", "main..topic"]).filter(|commits| commits.contains(&commit))?;
+        // With these marks no line of a file looks like a header.
+        let marks = ["--output-indicator-new=>", "--output-indicator-old=<"];
+        let diff = self.git(&["diff", "-M", "--no-prefix", marks[0], marks[1], &format!("main...{head}")])?;
+        let (mut lines, mut paths, mut hunk, [mut old, mut new]) = (BTreeMap::new(), ["", ""], 0, [0, 0]);
+        for text in diff.lines() {
+            match text.split_at_checked(4).unwrap_or_default() {
+                ("--- ", path) => paths[0] = path.trim_end(),
+                ("+++ ", path) => paths[1] = path.trim_end(),
+                ("@@ -", ranges) => {
+                    let first = |side: usize| ranges.split(' ').nth(side).unwrap().split(',').next().unwrap();
+                    ([old, new], hunk) = ([0, 1].map(|side| first(side).parse().unwrap()), hunk + 1);
+                }
+                _ if text.starts_with('<') => old += 1,
+                _ if text.starts_with([' ', '>']) => {
+                    let (old_path, is_kept) =
+                        (paths[usize::from(paths[0] == "/dev/null")].into(), text.starts_with(' '));
+                    lines.insert((paths[1].to_owned(), new), Line { hunk, old_path, old: is_kept.then_some(old) });
+                    (old, new) = (old + u64::from(is_kept), new + 1);
+                }
+                _ => {}
+            }
+        }
+        Some(lines)
+    }
+}
