@@ -4,6 +4,7 @@ FROM rust:1-bookworm AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY src src
+COPY workflows workflows
 RUN cargo build --release --locked
 
 # Node is there for npm, which fetches Claude Code. Add your project's own toolchain to this stage.

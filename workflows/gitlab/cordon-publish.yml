@@ -31,13 +31,19 @@ spec:
     stage:
       description: The job's stage.
       default: deploy
+    job:
+      description: The job's name. Give another to include this file twice.
+      default: cordon-publish
+    needs:
+      description: The name of the job whose report is published.
+      default: cordon
 ---
-cordon-publish:
+"$[[ inputs.job ]]":
   stage: $[[ inputs.stage ]]
   # Not on a push or a merge request: the published branch would start another run, without end.
   rules:
     - if: $CI_PIPELINE_SOURCE =~ /^(schedule|web|api|trigger)$/
-  needs: [cordon]
+  needs: ["$[[ inputs.needs ]]"]
   environment:
     name: cordon-publish
     action: access

@@ -48,8 +48,11 @@ spec:
     stage:
       description: The job's stage.
       default: test
+    job:
+      description: The job's name. Give another to include this file twice.
+      default: cordon
 ---
-cordon:
+"$[[ inputs.job ]]":
   stage: $[[ inputs.stage ]]
   # No rules, so that the job runs wherever the project's jobs without rules do. A rule that matched a merge request
   # would start a pipeline without those jobs, and that pipeline alone would gate the merge.
