@@ -1,7 +1,5 @@
 //! Fetches as much history as joins a request to its base, and makes its diff. The checkout is only read.
 
-#![allow(dead_code, reason = "the context reads the rest")]
-
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -32,6 +30,7 @@ pub struct Wanted {
     pub heads: Vec<String>,
 }
 
+#[allow(dead_code, reason = "the pipeline calls it")]
 pub struct History {
     mirror: Mirror,
     pub base_branch: String,
@@ -57,6 +56,7 @@ impl History {
     }
 
     /// The folder with the objects that the checkout lacks.
+    #[allow(dead_code, reason = "the pipeline calls it")]
     pub fn packs(&self) -> PathBuf {
         self.mirror.path().join("objects/pack")
     }

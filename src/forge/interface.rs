@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::time::Duration;
 
+use super::comment::Conversation;
 use super::context::Source;
 use super::thread::Thread;
 use crate::base::verdict::{Failure, Result};
@@ -11,7 +12,7 @@ use crate::report::Report;
 use crate::trust::{Anchor, Login, Trigger};
 
 /// A forge and its CI, as one job sees them. A forge supplies facts; `trust` decides what to believe.
-pub trait Forge: Source + Send + Sync {
+pub trait Forge: Source + Conversation + Send + Sync {
     fn trigger(&self) -> Trigger;
     fn anchor(&self) -> Anchor;
     /// Asks for a user's permission on the repository: `admin`, `write`, `read` or `none`.

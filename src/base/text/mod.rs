@@ -9,7 +9,7 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-pub use terminal::inert;
+pub use terminal::{inert, printable};
 
 /// Has no `Display`, so it reaches a log or a page only through an escaper.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

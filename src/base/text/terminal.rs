@@ -41,7 +41,8 @@ fn command_breaks(text: &[u8]) -> Vec<usize> {
     breaks
 }
 
-fn printable(text: &str) -> String {
+/// Drops terminal escapes, control characters and invisible ones. Every kind of line end becomes LF.
+pub fn printable(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     let mut rest = text;
     loop {

@@ -1,4 +1,122 @@
-//! What the agent is told about the job's request, issue or failed run.
+//! What the agent is told about the job's request, issue or failed run. All of it is gathered outside the jail.
 
-/// What a forge knows about the job.
-pub trait Source {}
+mod facts;
+mod files;
+mod page;
+mod visible;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Ci;
+use super::comment::in_time;
+use super::history::{History, Wanted};
+use super::interface::Pending;
+use super::thread::Thread;
+use crate::base::secrets::Secrets;
+use crate::base::verdict::{Failure, Result};
+pub use facts::{Author, Facts, FailedJob, Post, ReviewThread, Subject, seconds};
+pub use files::{LOG_WINDOW, MAX_FAILED_JOBS};
+
+/// Where the jail has the files.
+pub const FOLDER: &str = "/.cordon/context";
+
+/// For each of the discussion and the logs. It is long enough to wait out one rate limit.
+const API_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// What a forge knows about the job. The readers add to `facts` as they go, so a failure loses only the rest.
+pub trait Source {
+    /// Fails only if the job names its thread wrongly.
+    fn facts_in_event(&self) -> Result<Facts>;
+    fn read_discussion<'a>(&'a self, facts: &'a mut Facts) -> Pending<'a, Result<()>>;
+    fn read_failures<'a>(&'a self, facts: &'a mut Facts) -> Pending<'a, Result<()>>;
+}
+
+#[allow(dead_code, reason = "the pipeline calls it")]
+pub struct Context {
+    /// For the agent's system prompt.
+    pub briefing: String,
+    /// By name. They are free of secrets.
+    pub files: Vec<(&'static str, Vec<u8>)>,
+    pub history: Option<Arc<History>>,
+    pub warnings: Vec<String>,
+}
+
+impl Ci {
+    /// `None` if the job belongs to nothing. For a plain command, finding that out calls no API.
+    #[allow(dead_code, reason = "the pipeline calls it")]
+    pub(crate) async fn context(&self, root: &Path, secrets: &Secrets, is_agent: bool) -> Result<Option<Context>> {
+        let Some(forge) = &self.forge else { return Ok(None) };
+        let mut facts = forge.facts_in_event()?;
+        if facts.subject.is_none() && facts.failed_run.is_none() && !is_agent {
+            return Ok(None);
+        }
+        let thread = in_time(API_TIMEOUT, self.thread()).await.unwrap_or_else(|failure| {
+            facts.note_failure("the request's branches", &failure);
+            None
+        });
+        if let Some(Thread { number, request }) = thread {
+            facts.subject.get_or_insert_with(|| Subject::new(*number, request.is_some()));
+        }
+        let wanted = self.wanted(&facts, thread);
+        let fetch = async |wanted: Option<Wanted>| Some(self.history(root, wanted?).await);
+        let reading = async {
+            if facts.subject.is_some()
+                && let Err(failure) = in_time(API_TIMEOUT, forge.read_discussion(&mut facts)).await
+            {
+                facts.note_failure("some or all of the discussion", &failure);
+            }
+            if let Err(failure) = in_time(API_TIMEOUT, forge.read_failures(&mut facts)).await {
+                facts.note_failure("the failed jobs' logs", &failure);
+            }
+        };
+        let (history, ()) = tokio::join!(fetch(wanted), reading);
+        if facts.needs_trigger && facts.trigger.is_none() {
+            let cause = facts.warnings.last().map_or("it is internal, was edited since, or does not exist", |it| it);
+            return Err(Failure::invalid(format!("could not read the comment that this job is to answer: {cause}")));
+        }
+        if facts.subject.is_none() && facts.failed_run.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(assemble(facts, thread, history, secrets)))
+    }
+
+    fn wanted(&self, facts: &Facts, thread: Option<&Thread>) -> Option<Wanted> {
+        if let Some(Thread { number, request: Some(request) }) = thread {
+            return Some(self.wanted_for(*number, request));
+        }
+        // Without the API, git still has a request's head, and the default branch is the likeliest base.
+        let heads = match &facts.subject {
+            Some(Subject { number, is_request: true, .. }) => vec![self.forge.as_ref()?.request_ref(*number)?],
+            None if facts.failed_run.is_none() => return None,
+            _ => Vec::new(),
+        };
+        let base_branch = facts.default_branch.clone()?;
+        Some(Wanted { base_branch, is_base_on_origin: true, base_commit: None, start_commit: None, heads })
+    }
+}
+
+fn assemble(
+    mut facts: Facts,
+    thread: Option<&Thread>,
+    history: Option<Result<Arc<History>>>,
+    secrets: &Secrets,
+) -> Context {
+    let is_request = facts.subject.as_ref().is_some_and(|subject| subject.is_request);
+    let mut files = Vec::new();
+    match history.clone().filter(|_| is_request).map(|history| history?.diff.clone()) {
+        Some(Ok(diff)) => files.push((files::DIFF, files::diff(&diff, secrets, &mut facts.gaps))),
+        Some(Err(failure)) => facts.note_failure(files::DIFF, &failure),
+        None => {}
+    }
+    if !facts.failed_jobs.is_empty() {
+        files.push((files::FAILURES, files::failures(&facts.failed_jobs, secrets).into_bytes()));
+    }
+    let history = history.and_then(Result::ok);
+    let request = thread.and_then(|thread| thread.request.as_ref());
+    let page = page::Page { facts: &facts, request, history: history.as_deref(), secrets };
+    files.insert(0, (files::PAGE, page.render().into_bytes()));
+    let briefing = page.briefing(FOLDER, &files.iter().map(|(name, _)| *name).collect::<Vec<_>>());
+    Context { briefing, files, history, warnings: facts.warnings }
+}

@@ -21,7 +21,7 @@ pub struct GithubClient {
     pub(super) rest: Rest,
     /// Paths count from the server's root, since GitHub Enterprise has its two APIs under different prefixes.
     prefix: String,
-    repository: String,
+    pub(super) repository: String,
 }
 
 #[derive(Deserialize)]

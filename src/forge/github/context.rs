@@ -1,3 +1,240 @@
-//! What GitHub knows about the job.
+//! What GitHub knows about the job: the event first, and the API for the rest.
 
-impl crate::forge::context::Source for super::Github {}
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::client::GithubClient;
+use super::posts::{Text, time};
+use super::{Github, event, graphql};
+use crate::base::verdict::{Failure, Result};
+use crate::forge::context::{Facts, FailedJob, LOG_WINDOW, MAX_FAILED_JOBS, Post, ReviewThread, Source};
+use crate::forge::interface::{ApiError, ApiResult, ErrorKind, Pending};
+use crate::forge::rest::{self, Logs, Server};
+
+const FAILED: [&str; 2] = ["failure", "timed_out"];
+
+#[derive(Default, Deserialize)]
+pub struct Texts {
+    issue: Option<Text>,
+    pull_request: Option<Text>,
+    pub comment: Option<Text>,
+    pub review: Option<Text>,
+    workflow_run: Option<Run>,
+}
+
+/// A workflow's run, or one of its jobs.
+#[derive(Deserialize)]
+struct Run {
+    id: Option<u64>,
+    name: Option<String>,
+    conclusion: Option<String>,
+    run_attempt: Option<u64>,
+    updated_at: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Jobs {
+    jobs: Vec<Run>,
+}
+
+#[derive(Deserialize)]
+struct IssueEvent {
+    created_at: Option<String>,
+    rename: Option<Rename>,
+}
+
+#[derive(Deserialize)]
+struct Rename {
+    from: String,
+}
+
+impl Run {
+    fn has_failed(&self) -> bool {
+        self.conclusion.as_deref().is_some_and(|conclusion| FAILED.contains(&conclusion))
+    }
+}
+
+impl Source for Github {
+    fn facts_in_event(&self) -> Result<Facts> {
+        let Texts { issue, pull_request, comment, review, workflow_run } = &self.texts();
+        let (subject, is_request) = (pull_request.as_ref().or(issue.as_ref()), self.event.is_about_a_request());
+        let trigger = comment.as_ref().or(review.as_ref()).map(Text::post);
+        let of_trigger = trigger.as_ref().and_then(|post| post.edited_at.or(post.created_at));
+        let of_run = || time(&workflow_run.as_ref()?.updated_at);
+        let failed_run = workflow_run.as_ref().filter(|run| run.has_failed());
+        Ok(Facts {
+            subject: subject.zip(self.event.thread()).map(|(text, number)| text.subject(number, is_request)),
+            request_noun: "pull request #",
+            default_branch: self.event.default_branch().map(str::to_owned),
+            triggered_at: of_trigger.or_else(|| time(&subject?.updated_at)).or_else(of_run),
+            trigger,
+            failed_run: failed_run.map(|run| run.name.clone().unwrap_or_default()),
+            ..Facts::default()
+        })
+    }
+
+    fn read_discussion<'a>(&'a self, facts: &'a mut Facts) -> Pending<'a, Result<()>> {
+        Box::pin(async move {
+            let Some(subject) = &facts.subject else { return Ok(()) };
+            let (number, is_request) = (subject.number, subject.is_request);
+            let reader = Reader { client: self.connect()?, number, texts: self.texts() };
+            let fix = "check that the job has `pull-requests: read`, or `issues: read` for an issue";
+            reader.read(facts, is_request).await.map_err(|error| error.or_fix(fix))
+        })
+    }
+
+    fn read_failures<'a>(&'a self, facts: &'a mut Facts) -> Pending<'a, Result<()>> {
+        Box::pin(async move {
+            let Some(run) = self.texts().workflow_run.filter(Run::has_failed) else { return Ok(()) };
+            let (client, id) = (self.connect()?, run.id.ok_or_else(|| Failure::invalid("the event names no run"))?);
+            // A later attempt may have passed since.
+            let attempt = run.run_attempt.map(|attempt| format!("/attempts/{attempt}")).unwrap_or_default();
+            let path = client.path(&format!("actions/runs/{id}{attempt}/jobs"));
+            let failed = |page: Jobs| page.jobs.into_iter().filter(Run::has_failed).collect();
+            let jobs: Vec<Run> = client
+                .rest
+                .pages(&path, "", failed)
+                .await
+                .map_err(|error: ApiError| error.or_fix("check that the job has `actions: read`"))?;
+            let name = |job: &Run| job.name.clone().unwrap_or_default();
+            facts.failed_jobs = jobs.iter().map(|job| FailedJob { name: name(job), log: None }).collect();
+            let logs = self.logs()?;
+            for (index, job) in jobs.iter().enumerate().take(MAX_FAILED_JOBS) {
+                let path = client.path(&format!("actions/jobs/{}/logs", job.id.unwrap_or_default()));
+                facts.keep_log(index, logs.tail(&path, LOG_WINDOW).await)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Github {
+    pub(super) fn texts(&self) -> Texts {
+        event::parse(&self.env)
+    }
+
+    fn logs(&self) -> Result<Logs> {
+        let token = self.token().ok_or_else(|| Failure::invalid("there is no token"))?;
+        let value = format!("Bearer {}", rest::header_safe(&token)?);
+        Logs::new(&self.env, Server::named_by(&self.env, "GITHUB_API_URL")?, http::header::AUTHORIZATION, &value)
+    }
+}
+
+struct Reader {
+    client: GithubClient,
+    number: u64,
+    texts: Texts,
+}
+
+impl Reader {
+    async fn read(&self, facts: &mut Facts, is_request: bool) -> ApiResult<()> {
+        if self.texts.issue.is_none() && self.texts.pull_request.is_none() {
+            self.read_subject(facts).await?;
+        }
+        // Times are whole seconds, but a comment's number tells which came first.
+        let trigger = self.texts.comment.as_ref().filter(|it| it.path.is_none());
+        for comment in self.list("issues", "comments").await? {
+            let is_same_second =
+                trigger.is_some_and(|it| it.created_at.is_some() && it.created_at == comment.created_at);
+            match trigger.map(|trigger| comment.id.cmp(&trigger.id)) {
+                Some(std::cmp::Ordering::Equal) => {}
+                Some(std::cmp::Ordering::Greater) if is_same_second => facts.later += 1,
+                _ => {
+                    let post = facts.as_at_trigger(comment.post());
+                    facts.comments.extend(post);
+                }
+            }
+        }
+        let reviews = async |facts: &mut Facts| {
+            self.read_review_threads(facts).await?;
+            self.read_reviews(facts).await
+        };
+        let outcome = if is_request { reviews(facts).await } else { Ok(()) };
+        if outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::RateLimited) {
+            return outcome;
+        }
+        for author in facts.authors_to_look_up() {
+            let may_write = match self.client.permission(&author.login).await {
+                Err(error) if error.kind == ErrorKind::NotFound => false,
+                permission => matches!(permission?.as_str(), "admin" | "maintain" | "write"),
+            };
+            facts.may_write.insert(author.login, may_write);
+        }
+        outcome
+    }
+
+    async fn list(&self, kind: &str, what: &str) -> ApiResult<Vec<Text>> {
+        self.client.rest.list(&self.client.path(&format!("{kind}/{}/{what}", self.number)), "", Some).await
+    }
+
+    /// A finished run's event has no title or description, so the API's must be shown not to be newer.
+    async fn read_subject(&self, facts: &mut Facts) -> ApiResult<()> {
+        let request: Text = self.client.rest.get(&self.client.path(&format!("pulls/{}", self.number))).await?;
+        let mut subject = request.subject(self.number, true);
+        if facts.is_later(time(&request.updated_at)) {
+            let events = self.client.path(&format!("issues/{}/events", self.number));
+            let renamed = |event: IssueEvent| event.rename.filter(|_| facts.is_later(time(&event.created_at)));
+            let renames = self.client.rest.list(&events, "", renamed).await?;
+            subject.title = renames.into_iter().next().map(|rename| rename.from).or(subject.title);
+            let edited_at = graphql::description_edited_at(&self.client, self.number).await;
+            if edited_at.map_or(true, |time| facts.is_later(time)) {
+                subject.description = None;
+                facts.gaps.push("The description, which may have been edited after the trigger.".to_owned());
+            }
+        }
+        facts.subject = Some(subject);
+        Ok(())
+    }
+
+    async fn read_review_threads(&self, facts: &mut Facts) -> ApiResult<()> {
+        let comments = self.list("pulls", "comments").await?;
+        if comments.is_empty() {
+            return Ok(());
+        }
+        let mut resolved = graphql::resolved_threads(&self.client, self.number).await.unwrap_or_else(|_| {
+            facts.gaps.push("GitHub did not say which review threads are resolved, so all are listed.".to_owned());
+            Vec::new()
+        });
+        let trigger = self.texts.comment.as_ref().filter(|comment| comment.path.is_some());
+        resolved.retain(|first| Some(*first) != trigger.and_then(|it| it.in_reply_to_id.or(it.id)));
+        let own_review = self.texts.review.as_ref().and_then(|review| review.id);
+        let mut threads = BTreeMap::new();
+        for comment in comments {
+            let Some(first) = comment.in_reply_to_id.or(comment.id).filter(|id| !resolved.contains(id)) else {
+                continue;
+            };
+            let mut post = Post { about: None, ..comment.post() };
+            // GitHub stamps a review's comments a moment after the review itself.
+            if own_review.is_some() && comment.pull_request_review_id == own_review {
+                post.edited_at = post.edited_at.map(|time| time.saturating_sub(2));
+            }
+            let Some(post) = facts.as_at_trigger(post) else { continue };
+            let place = comment.place().unwrap_or_default();
+            threads.entry(first).or_insert(ReviewThread { place, posts: Vec::new() }).posts.push(post);
+        }
+        facts.review_threads = threads.into_values().collect();
+        Ok(())
+    }
+
+    /// A review's own text. REST does not say when that was edited.
+    async fn read_reviews(&self, facts: &mut Facts) -> ApiResult<()> {
+        let mut reviews = self.list("pulls", "reviews").await?;
+        let trigger = self.texts.review.as_ref().map(|review| review.id);
+        reviews.retain(|it| it.submitted_at.is_some() && Some(it.id) != trigger && !it.post().body.trim().is_empty());
+        if reviews.is_empty() {
+            return Ok(());
+        }
+        let Ok(edits) = graphql::review_edits(&self.client, self.number).await else {
+            facts.gaps.push("The reviews' own texts: GitHub did not say whether they were edited.".to_owned());
+            return Ok(());
+        };
+        for review in reviews {
+            let edited_at = review.id.and_then(|id| edits.get(&id).copied());
+            let post = facts.as_at_trigger(Post { edited_at, ..review.post() });
+            facts.comments.extend(post);
+        }
+        facts.comments.sort_by_key(|post| post.created_at);
+        Ok(())
+    }
+}

@@ -1,6 +1,6 @@
 //! The parts of a workflow's event that Cordon reads. Any of them can be absent.
 
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
 use crate::base::document;
@@ -75,10 +75,8 @@ pub struct WorkflowRun {
 }
 
 impl Event {
-    /// An event that cannot be read is empty. Whatever depends on it then refuses.
     pub fn read(env: &Environment) -> Self {
-        let bytes = env.path("GITHUB_EVENT_PATH").and_then(|path| document::read(&path, MAX_BYTES).ok());
-        bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+        parse(env)
     }
 
     /// Whether a person acted on a pull request without pushing to it, and its author is no known member.
@@ -102,6 +100,12 @@ impl Event {
     pub fn default_branch(&self) -> Option<&str> {
         self.repository.as_ref()?.default_branch.as_deref()
     }
+}
+
+/// An event that cannot be read is empty. Whatever depends on it then refuses.
+pub fn parse<T: DeserializeOwned + Default>(env: &Environment) -> T {
+    let bytes = env.path("GITHUB_EVENT_PATH").and_then(|path| document::read(&path, MAX_BYTES).ok());
+    bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
 }
 
 /// A deleted fork is `null`, and must still count as another repository.

@@ -4,6 +4,9 @@ mod announce;
 mod client;
 mod context;
 mod event;
+mod graphql;
+mod posts;
+mod reply;
 mod thread;
 
 use std::path::{Path, PathBuf};

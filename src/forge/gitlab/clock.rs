@@ -18,7 +18,7 @@ pub fn time_left(env: &Environment, created: SystemTime, now: SystemTime) -> Opt
 }
 
 /// A self-managed server gives the time in its own zone.
-fn parse_time(text: &str) -> Option<SystemTime> {
+pub fn parse_time(text: &str) -> Option<SystemTime> {
     let zoned = text.len().checked_sub("+00:00".len()).and_then(|at| text.split_at_checked(at));
     let Some((local, zone)) = zoned.filter(|(_, zone)| zone.starts_with(['+', '-'])) else {
         return humantime::parse_rfc3339(text).ok();

@@ -1,3 +1,258 @@
-//! What GitLab knows about the job.
+//! What GitLab knows about the job: the pipeline's variables first, and the API for the rest.
 
-impl crate::forge::context::Source for super::Gitlab {}
+use http::HeaderName;
+use serde::Deserialize;
+
+use super::Gitlab;
+use super::client::GitlabClient;
+use super::clock::parse_time;
+use super::thread::{ThreadName, explain};
+use crate::base::verdict::{Failure, Result};
+use crate::forge::context::{
+    Author, Facts, FailedJob, LOG_WINDOW, MAX_FAILED_JOBS, Post, ReviewThread, Source, Subject, seconds,
+};
+use crate::forge::interface::{ApiResult, ErrorKind, Pending};
+use crate::forge::rest::{self, Logs, Server};
+
+/// Names the pipeline whose failure the job is about. Without it, the job's own pipeline is searched for one.
+const FAILED_PIPELINE: &str = "CORDON_FAILED_PIPELINE";
+/// The lowest role that may push.
+const DEVELOPER: u32 = 30;
+
+#[derive(Deserialize)]
+pub struct Discussion {
+    pub id: String,
+    notes: Vec<Note>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Note {
+    id: u64,
+    body: Option<String>,
+    author: Option<User>,
+    created_at: Option<String>,
+    updated_at: Option<String>,
+    system: bool,
+    internal: Option<bool>,
+    /// The older name of `internal`.
+    confidential: Option<bool>,
+    resolved: Option<bool>,
+    position: Option<Position>,
+}
+
+#[derive(Deserialize)]
+struct User {
+    id: u64,
+    username: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Position {
+    new_path: Option<String>,
+    new_line: Option<u64>,
+    old_line: Option<u64>,
+}
+
+/// A merge request or an issue.
+#[derive(Deserialize)]
+struct Issuable {
+    title: Option<String>,
+    description: Option<String>,
+    labels: Option<Vec<String>>,
+    author: Option<User>,
+    created_at: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Member {
+    access_level: u32,
+}
+
+#[derive(Deserialize)]
+struct Job {
+    id: u64,
+    name: String,
+    status: String,
+    allow_failure: Option<bool>,
+}
+
+impl Source for Gitlab {
+    fn facts_in_event(&self) -> Result<Facts> {
+        let name = ThreadName::of(&self.env)?;
+        Ok(Facts {
+            subject: name.map(|name| self.subject_in_variables(name)),
+            request_noun: "merge request !",
+            default_branch: self.env.get("CI_DEFAULT_BRANCH").filter(|_| !self.runs_in_fork()).map(str::to_owned),
+            triggered_at: time(self.env.get("CI_PIPELINE_CREATED_AT")),
+            needs_trigger: name.is_some_and(|name| name.note.is_some()),
+            failed_run: self.failed_pipeline()?.map(|id| format!("pipeline {id}")),
+            ..Facts::default()
+        })
+    }
+
+    fn read_discussion<'a>(&'a self, facts: &'a mut Facts) -> Pending<'a, Result<()>> {
+        Box::pin(async move {
+            let Some(name) = ThreadName::of(&self.env)? else { return Ok(()) };
+            self.read_thread(&self.connect()?, name, facts).await.map_err(explain)
+        })
+    }
+
+    fn read_failures<'a>(&'a self, facts: &'a mut Facts) -> Pending<'a, Result<()>> {
+        Box::pin(async move {
+            let named = self.failed_pipeline()?;
+            let Some(pipeline) = named.or_else(|| self.env.get("CI_PIPELINE_ID")?.parse().ok()) else { return Ok(()) };
+            let jobs = match self.failed_jobs(pipeline).await {
+                Err(_) if named.is_none() => return Ok(()),
+                jobs => jobs?,
+            };
+            if jobs.is_empty() {
+                return Ok(());
+            }
+            facts.failed_run = Some(format!("pipeline {pipeline}"));
+            facts.failed_jobs = jobs.iter().map(|(_, name)| FailedJob { name: name.clone(), log: None }).collect();
+            let (server, header) =
+                (Server::named_by(&self.env, "CI_API_V4_URL")?, HeaderName::from_static("private-token"));
+            let logs = Logs::new(&self.env, server, header, rest::header_safe(&self.token()?)?)?;
+            for (index, (trace, _)) in jobs.iter().enumerate().take(MAX_FAILED_JOBS) {
+                facts.keep_log(index, logs.tail(trace, LOG_WINDOW).await)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Gitlab {
+    fn failed_pipeline(&self) -> Result<Option<u64>> {
+        let invalid = |text| Failure::invalid(format!("{FAILED_PIPELINE} is not a pipeline's number: {text}"));
+        self.env.get(FAILED_PIPELINE).map(|text| text.trim().parse().map_err(|_| invalid(text))).transpose()
+    }
+
+    /// The path of each one's log, and its name.
+    async fn failed_jobs(&self, pipeline: u64) -> Result<Vec<(String, String)>> {
+        let client = self.connect()?;
+        let failed = |Job { id, name, status, allow_failure }| {
+            let trace = format!("{}/jobs/{id}/trace", client.project);
+            (status == "failed" && allow_failure != Some(true)).then_some((trace, name))
+        };
+        let path = format!("{}/pipelines/{pipeline}/jobs", client.project);
+        client.rest.list(&path, "scope=failed&", failed).await.map_err(explain)
+    }
+
+    fn subject_in_variables(&self, name: ThreadName) -> Subject {
+        let get = |variable| self.env.get(variable).filter(|_| !name.is_issue && self.is_pipeline_of(name.number));
+        Subject {
+            title: get("CI_MERGE_REQUEST_TITLE").map(str::to_owned),
+            labels: get("CI_MERGE_REQUEST_LABELS").iter().flat_map(|it| it.split(',')).map(str::to_owned).collect(),
+            description: get("CI_MERGE_REQUEST_DESCRIPTION").map(|body| {
+                let is_cut = get("CI_MERGE_REQUEST_DESCRIPTION_IS_TRUNCATED") == Some("true");
+                let about = is_cut.then(|| "cut by GitLab at 2,700 characters".to_owned());
+                Post { body: body.to_owned(), about, ..Post::default() }
+            }),
+            ..Subject::new(name.number, !name.is_issue)
+        }
+    }
+
+    async fn read_thread(&self, client: &GitlabClient, name: ThreadName, facts: &mut Facts) -> ApiResult<()> {
+        let path = client.thread_path(name.number);
+        let issuable: Issuable = client.rest.get(&path).await?;
+        let discussions: Vec<Discussion> = client.rest.list(&format!("{path}/discussions"), "", Some).await?;
+        adopt_subject(issuable, &discussions, facts);
+        discussions.into_iter().for_each(|discussion| adopt_discussion(discussion, name.note, facts));
+        facts.comments.sort_by_key(|post| post.created_at);
+        for Author { login, id, .. } in facts.authors_to_look_up() {
+            let path = format!("{}/members/all/{}", client.thread_project, id.unwrap_or_default());
+            let may_write = match client.rest.get::<Member>(&path).await {
+                Err(error) if error.kind == ErrorKind::NotFound => false,
+                member => member?.access_level >= DEVELOPER,
+            };
+            facts.may_write.insert(login, may_write);
+        }
+        Ok(())
+    }
+}
+
+/// GitLab notes each edit of a title or a description. After one, only the variables have the earlier text.
+fn adopt_subject(issuable: Issuable, discussions: &[Discussion], facts: &mut Facts) {
+    let [new_title, new_description] = ["changed title", "changed the description"].map(|edit| {
+        let mut notes = discussions.iter().flat_map(|discussion| &discussion.notes).filter(|note| note.system);
+        notes.any(|note| {
+            let Post { body, created_at, edited_at, .. } = note.post();
+            body.contains(edit) && facts.is_later(created_at.max(edited_at))
+        })
+    });
+    let Some(subject) = &mut facts.subject else { return };
+    let (author, created_at) = (issuable.author.as_ref().map(User::author), time(issuable.created_at.as_deref()));
+    let current = issuable.description.filter(|_| !new_description).map(|body| Post { body, ..Post::default() });
+    // Of a description that the variable cut short, the API has the rest.
+    let description = match subject.description.take() {
+        Some(cut) if cut.about.is_some() => current.or(Some(cut)),
+        whole => whole.or(current),
+    };
+    subject.description = description.map(|post| Post { author, created_at, ..post });
+    subject.title = subject.title.take().or(issuable.title.filter(|_| !new_title));
+    if subject.labels.is_empty() {
+        subject.labels = issuable.labels.unwrap_or_default();
+    }
+    let lost = [
+        ("title", new_title && subject.title.is_none()),
+        ("description", new_description && subject.description.is_none()),
+    ];
+    let lost = lost.into_iter().filter(|(_, is_lost)| *is_lost);
+    facts.gaps.extend(lost.map(|(part, _)| format!("The {part}, which was edited after the trigger.")));
+}
+
+/// An internal note stays out, since the agent's answer could show it to everyone.
+fn adopt_discussion(discussion: Discussion, trigger: Option<u64>, facts: &mut Facts) {
+    let Some(first) = discussion.notes.first() else { return };
+    if first.resolved == Some(true) && !trigger.is_some_and(|note| discussion.holds(note)) {
+        return;
+    }
+    let (place, mut posts) = (first.position.as_ref().and_then(Position::place), Vec::new());
+    let is_shown = |note: &&Note| !note.system && note.internal.or(note.confidential) != Some(true);
+    for note in discussion.notes.iter().filter(is_shown) {
+        match facts.as_at_trigger(note.post()) {
+            Some(post) if Some(note.id) == trigger => facts.trigger = Some(Post { about: place.clone(), ..post }),
+            post => posts.extend(post),
+        }
+    }
+    match place {
+        Some(place) if !posts.is_empty() => facts.review_threads.push(ReviewThread { place, posts }),
+        _ => facts.comments.extend(posts),
+    }
+}
+
+fn time(text: Option<&str>) -> Option<u64> {
+    seconds(parse_time(text?)?)
+}
+
+impl Discussion {
+    pub fn holds(&self, note: u64) -> bool {
+        self.notes.iter().any(|it| it.id == note)
+    }
+}
+
+impl Note {
+    fn post(&self) -> Post {
+        Post {
+            author: self.author.as_ref().map(User::author),
+            body: self.body.clone().unwrap_or_default(),
+            created_at: time(self.created_at.as_deref()),
+            edited_at: time(self.updated_at.as_deref()),
+            about: None,
+        }
+    }
+}
+
+impl User {
+    fn author(&self) -> Author {
+        Author { login: self.username.clone().unwrap_or_else(|| self.id.to_string()), id: Some(self.id), is_bot: false }
+    }
+}
+
+impl Position {
+    fn place(&self) -> Option<String> {
+        let line = self.new_line.or(self.old_line).map(|line| format!(":{line}")).unwrap_or_default();
+        Some(format!("{}{line}", self.new_path.as_ref()?))
+    }
+}

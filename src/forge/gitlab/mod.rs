@@ -3,6 +3,7 @@
 mod client;
 mod clock;
 mod context;
+mod reply;
 mod thread;
 
 use std::path::{Path, PathBuf};

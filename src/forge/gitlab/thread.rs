@@ -147,7 +147,7 @@ impl Gitlab {
     }
 }
 
-fn explain(error: ApiError) -> Failure {
+pub fn explain(error: ApiError) -> Failure {
     error.or_fix("check that CORDON_GITLAB_TOKEN has the read_api or api scope and the Reporter role")
 }
 

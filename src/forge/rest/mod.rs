@@ -2,6 +2,7 @@
 
 mod reply;
 mod retry;
+mod tail;
 
 use std::error::Error;
 use std::time::{Duration, SystemTime};
@@ -23,6 +24,7 @@ use crate::trust::RootsFor;
 use reply::Reply;
 use retry::MAX_WAIT;
 pub use retry::backoff;
+pub use tail::Logs;
 
 /// How often a caller may repeat a write that it has seen to be without effect.
 pub const MAX_WRITES: u32 = 3;
@@ -85,10 +87,20 @@ impl Rest {
         query: &str,
         wanted: impl Fn(T) -> Option<U>,
     ) -> ApiResult<Vec<U>> {
+        self.pages(path, query, |page: Vec<T>| page.into_iter().filter_map(&wanted).collect()).await
+    }
+
+    /// The same for a list whose pages are objects.
+    pub async fn pages<P: DeserializeOwned, U>(
+        &self,
+        path: &str,
+        query: &str,
+        items: impl Fn(P) -> Vec<U>,
+    ) -> ApiResult<Vec<U>> {
         let (mut query, mut found) = (format!("{query}per_page=100"), Vec::new());
         for _ in 0..MAX_PAGES {
             let reply = self.call(Method::GET, &format!("{path}?{query}"), None).await?;
-            found.extend(reply.parse::<Vec<T>>()?.into_iter().filter_map(&wanted));
+            found.extend(items(reply.parse()?));
             let Some(next) = next_query(&reply.headers, &query) else { return Ok(found) };
             query = next;
         }

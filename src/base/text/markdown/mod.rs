@@ -2,6 +2,7 @@
 
 mod closing;
 mod inline;
+mod links;
 mod rewrite;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ mod tests;
 use super::{Untrusted, inert};
 pub use closing::closing_nothing;
 use inline::{Inline, Setting};
+pub use links::{Target, with_links};
 
 /// One line of running text, with no markup of its own. Safe in a table cell too.
 pub fn plain(text: &Untrusted) -> String {

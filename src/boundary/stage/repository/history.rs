@@ -7,9 +7,10 @@ use std::{fs, io};
 
 use rustix::fs::FileType;
 
+use crate::base::host::Owner;
 use crate::boundary::stage::tree::{self, Stamp, Tree};
 use crate::boundary::stage::writer::Writer;
-use crate::boundary::stage::{Mount, parallel};
+use crate::boundary::stage::{Mount, Stage, parallel};
 
 /// Where the stores appear in the jail.
 const INSIDE: &str = "/.cordon/history";
@@ -70,6 +71,42 @@ impl<'a> History<'a> {
 
     fn spare_path(&self) -> PathBuf {
         self.spare.join(format!("history-{}", self.mounts.len()))
+    }
+}
+
+impl Stage {
+    /// Adds history that was fetched outside the jail: git's packs, its file `shallow`, and `origin/BRANCH`, whose
+    /// name git has accepted. Only before the jail starts, while all that is in the stage's `.git` is still Cordon's.
+    #[allow(dead_code, reason = "the pipeline calls it")]
+    pub(crate) fn add_history(
+        &self,
+        packs: &Path,
+        shallow: &str,
+        (branch, tip): (&str, &str),
+        owner: Option<Owner>,
+        stopped: &(dyn Fn() -> bool + Sync),
+    ) -> io::Result<()> {
+        let (writer, git_dir) = (Writer { owner, stopped }, self.copy.join(".git"));
+        if !git_dir.symlink_metadata()?.is_dir() {
+            return Err(io::Error::other("the stage has no repository"));
+        }
+        writer.copy_all(packs, &git_dir.join("objects/pack"))?;
+        let branch = format!("refs/remotes/origin/{branch}");
+        let files = [
+            ("shallow", shallow.to_owned()),
+            ("refs/remotes/origin/HEAD", format!("ref: {branch}\n")),
+            (&branch, format!("{tip}\n")),
+        ];
+        for (name, contents) in files {
+            let path = git_dir.join(name);
+            writer.folder(path.parent().unwrap_or(&git_dir))?;
+            match fs::remove_file(&path) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ if contents.is_empty() => {}
+                _ => writer.file(&path, contents.as_bytes())?,
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,4 +1,6 @@
-//! The summary as Markdown, for `summary.md`, a step summary or a comment.
+//! The summary as Markdown, for `summary.md` and a step summary.
+
+pub mod comment;
 
 use super::Report;
 use super::outline::{Block, Cell, Outline};

@@ -1,0 +1,53 @@
+//! The addresses of the repository's own issues and lines.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+
+use url::Url;
+
+use crate::base::host::{Environment, Git};
+use crate::base::text::markdown::Target;
+use crate::report::Report;
+use crate::trust;
+
+pub struct Site {
+    home: Url,
+    /// What the forge puts between the repository's path and a page's.
+    separator: &'static str,
+    /// The checkout's commit and its files. Read only if the answer names a line.
+    checkout: OnceCell<Option<(String, BTreeSet<String>)>>,
+}
+
+impl Site {
+    pub fn new(home: &str, separator: &'static str) -> Option<Self> {
+        Some(Self { home: Url::parse(home).ok()?, separator, checkout: OnceCell::new() })
+    }
+
+    /// A line is linked in the commit that the agent read, unless the agent has changed that file since.
+    pub fn address(&self, target: Target<'_>, report: &Report, env: &Environment) -> Option<String> {
+        let pages = format!("{}{}", self.home.as_str().trim_end_matches('/'), self.separator);
+        match target {
+            Target::Issue(number) => Some(format!("{pages}/issues/{number}")),
+            Target::Line { path, line } => {
+                let (commit, files) = self.checkout.get_or_init(|| self.read_checkout(env)).as_ref()?;
+                let is_changed = report.changes.diffstat.iter().any(|file| file.path.raw() == path);
+                (files.contains(path) && !is_changed).then(|| format!("{pages}/blob/{commit}/{path}#L{line}"))
+            }
+        }
+    }
+
+    /// `None` if the checkout is of another repository.
+    fn read_checkout(&self, env: &Environment) -> Option<(String, BTreeSet<String>)> {
+        let current = std::env::current_dir().ok()?;
+        let root = trust::root_of(&current)?;
+        let git = Git::find(env, root).ok()?;
+        let ask = |args: &[&str]| {
+            let answer = Git::output(git.in_checkout(root).env("GIT_DIR", root.join(".git")).args(args)).ok()?;
+            Some(String::from_utf8_lossy(&answer).trim().to_owned())
+        };
+        let origin = ask(&["config", "--get", "remote.origin.url"])?;
+        origin.trim_end_matches(".git").ends_with(self.home.path().trim_matches('/')).then_some(())?;
+        let files = ask(&["ls-tree", "-r", "-z", "--name-only", "HEAD"])?;
+        Some((ask(&["rev-parse", "HEAD"])?, files.split('\0').map(str::to_owned).collect()))
+    }
+}

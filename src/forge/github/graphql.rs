@@ -1,0 +1,70 @@
+//! The facts about a pull request that REST does not have. These queries only read.
+
+use std::collections::BTreeMap;
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::client::GithubClient;
+use super::posts::time;
+use crate::base::verdict::{Failure, Result};
+
+const MAX_PAGES: usize = 100;
+
+/// The number of the first comment of each.
+pub async fn resolved_threads(client: &GithubClient, number: u64) -> Result<Vec<u64>> {
+    let threads = list(client, number, "reviewThreads", "isResolved comments(first: 1) { nodes { fullDatabaseId } }");
+    let threads = threads.await?.into_iter().filter(|thread| thread["isResolved"] == true);
+    Ok(threads.filter_map(|thread| id(&thread["comments"]["nodes"][0])).collect())
+}
+
+/// When each review that has been edited was last edited.
+pub async fn review_edits(client: &GithubClient, number: u64) -> Result<BTreeMap<u64, u64>> {
+    let reviews = list(client, number, "reviews", "fullDatabaseId lastEditedAt").await?;
+    Ok(reviews.iter().filter_map(|review| id(review).zip(edited_at(review))).collect())
+}
+
+pub async fn description_edited_at(client: &GithubClient, number: u64) -> Result<Option<u64>> {
+    Ok(edited_at(&ask(client, number, "lastEditedAt").await?))
+}
+
+/// The number has outgrown GraphQL's integers, so it comes as a string.
+fn id(node: &Value) -> Option<u64> {
+    node["fullDatabaseId"].as_str()?.parse().ok()
+}
+
+fn edited_at(node: &Value) -> Option<u64> {
+    time(&node["lastEditedAt"].as_str().map(str::to_owned))
+}
+
+async fn list(client: &GithubClient, number: u64, name: &str, fields: &str) -> Result<Vec<Value>> {
+    let (mut nodes, mut after) = (Vec::new(), Value::Null);
+    for _ in 0..MAX_PAGES {
+        let page = format!(
+            "{name}(first: 100, after: {after}) {{ nodes {{ {fields} }} pageInfo {{ hasNextPage endCursor }} }}"
+        );
+        let page = &ask(client, number, &page).await?[name];
+        nodes.extend(page["nodes"].as_array().ok_or_else(unanswered)?.iter().cloned());
+        if page["pageInfo"]["hasNextPage"] != true {
+            return Ok(nodes);
+        }
+        after = page["pageInfo"]["endCursor"].as_str().ok_or_else(unanswered)?.into();
+    }
+    Err(unanswered())
+}
+
+/// An error comes with status 200, and perhaps beside a part of the data.
+async fn ask(client: &GithubClient, number: u64, fields: &str) -> Result<Value> {
+    let (owner, name) = client.repository.split_once('/').ok_or_else(unanswered)?;
+    let (owner, name) = (json!(owner), json!(name));
+    let query =
+        format!("{{ repository(owner: {owner}, name: {name}) {{ pullRequest(number: {number}) {{ {fields} }} }} }}");
+    let reply = client.rest.write(Method::POST, &client.graphql(), &json!({ "query": query })).await;
+    let answer: Value = reply.and_then(|reply| reply.parse()).map_err(|error| error.failure)?;
+    let request = &answer["data"]["repository"]["pullRequest"];
+    (request.is_object() && answer["errors"].is_null()).then(|| request.clone()).ok_or_else(unanswered)
+}
+
+fn unanswered() -> Failure {
+    Failure::invalid("GitHub did not answer the query")
+}

@@ -1,0 +1,72 @@
+//! The texts in GitHub's events and answers.
+
+use serde::Deserialize;
+
+use crate::forge::context::{Author, Post, Subject, seconds};
+
+/// An issue, a pull request, a comment, a review or a review's comment. Each has only some of the fields.
+#[derive(Clone, Default, Deserialize)]
+pub struct Text {
+    pub id: Option<u64>,
+    pub user: Option<User>,
+    pub title: Option<String>,
+    pub body: Option<String>,
+    pub labels: Option<Vec<Label>>,
+    pub state: Option<String>,
+    pub created_at: Option<String>,
+    pub submitted_at: Option<String>,
+    pub updated_at: Option<String>,
+    pub path: Option<String>,
+    /// Absent once the line has changed.
+    pub line: Option<u64>,
+    pub original_line: Option<u64>,
+    /// The first comment of the review thread.
+    pub in_reply_to_id: Option<u64>,
+    pub pull_request_review_id: Option<u64>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct User {
+    login: Option<String>,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Label {
+    name: Option<String>,
+}
+
+pub fn time(text: &Option<String>) -> Option<u64> {
+    seconds(humantime::parse_rfc3339_weak(text.as_deref()?).ok()?)
+}
+
+impl Text {
+    pub fn post(&self) -> Post {
+        let author = |user: &User| {
+            Some(Author { login: user.login.clone()?, id: None, is_bot: user.kind.as_deref() == Some("Bot") })
+        };
+        let review = self.submitted_at.as_ref().and(self.state.as_ref());
+        Post {
+            author: self.user.as_ref().and_then(author),
+            body: self.body.clone().unwrap_or_default(),
+            created_at: time(&self.submitted_at).or(time(&self.created_at)),
+            edited_at: time(&self.updated_at),
+            about: review.map(|state| format!("review: {}", state.to_lowercase())).or_else(|| self.place()),
+        }
+    }
+
+    pub fn place(&self) -> Option<String> {
+        let path = self.path.as_ref()?;
+        Some(match (self.line, self.original_line) {
+            (Some(line), _) => format!("{path}:{line}"),
+            (None, Some(line)) => format!("{path}:{line}, which has changed since"),
+            (None, None) => path.clone(),
+        })
+    }
+
+    pub fn subject(&self, number: u64, is_request: bool) -> Subject {
+        let labels = self.labels.iter().flatten().filter_map(|label| label.name.clone()).collect();
+        Subject { number, is_request, title: self.title.clone(), labels, description: Some(self.post()) }
+    }
+}

@@ -1,0 +1,74 @@
+//! The end of a job's log, which can be too large to hold and can lie on another server.
+
+use std::time::Duration;
+
+use http::header::{HeaderName, LOCATION};
+use http::{HeaderMap, HeaderValue};
+use reqwest::Response;
+
+use super::reply::Reply;
+use super::{Server, http_client, root_cause, unless_rate_limited};
+use crate::base::host::Environment;
+use crate::base::verdict::{Failure, Result, Step};
+
+const MAX_REDIRECTS: usize = 3;
+const TIMEOUT: Duration = Duration::from_secs(100);
+
+pub struct Logs {
+    client: reqwest::Client,
+    origin: String,
+    credential: HeaderMap,
+}
+
+impl Logs {
+    pub fn new(env: &Environment, server: Server, header: HeaderName, value: &str) -> Result<Self> {
+        let mut value = HeaderValue::from_str(value).or_invalid("use the token")?;
+        value.set_sensitive(true);
+        Ok(Self {
+            client: http_client(env)?,
+            origin: server.origin,
+            credential: HeaderMap::from_iter([(header, value)]),
+        })
+    }
+
+    /// The last `limit` bytes, and the length of the whole.
+    pub async fn tail(&self, path: &str, limit: usize) -> Result<(Vec<u8>, u64)> {
+        let mut response = self.open(path).await?;
+        let (mut end, mut length) = (Vec::new(), 0);
+        while let Some(chunk) = response.chunk().await.map_err(|error| lost(path, error))? {
+            length += chunk.len() as u64;
+            end.extend_from_slice(&chunk);
+            if end.len() > 4 * limit {
+                end.drain(..end.len() - limit);
+            }
+        }
+        Ok((end.split_off(end.len().saturating_sub(limit)), length))
+    }
+
+    /// A redirect leads to a signed address, which needs no token and so gets none.
+    async fn open(&self, path: &str) -> Result<Response> {
+        let mut request = self.client.get(format!("{}{path}", self.origin)).headers(self.credential.clone());
+        for _ in 0..=MAX_REDIRECTS {
+            let response = request.timeout(TIMEOUT).send().await.map_err(|error| lost(path, error))?;
+            let (status, headers) = (response.status(), response.headers().clone());
+            if status.is_success() {
+                return Ok(response);
+            }
+            let target = headers.get(LOCATION).and_then(|it| response.url().join(it.to_str().ok()?).ok());
+            let is_as_safe = |target: &url::Url| target.scheme() == "https" || !self.origin.starts_with("https:");
+            if let Some(target) = target.filter(|target| status.is_redirection() && is_as_safe(target)) {
+                request = self.client.get(target);
+                continue;
+            }
+            let reply = Reply { request: format!("GET {path}"), status, headers, body: String::new(), is_lost: false };
+            unless_rate_limited(reply).map_err(|error| error.failure)?;
+            return Err(Failure::invalid(format!("GET {path} answered {status}")));
+        }
+        Err(Failure::invalid(format!("GET {path} was redirected more than {MAX_REDIRECTS} times")))
+    }
+}
+
+/// Without the address, whose query may be a signature.
+fn lost(path: &str, error: reqwest::Error) -> Failure {
+    Failure::invalid(format!("GET {path} got no answer: {}", root_cause(&error.without_url())))
+}

@@ -1,0 +1,74 @@
+//! The report as a comment: one line of Cordon's, the agent's answer, and the rest folded below.
+
+use super::{CUT_NOTICE, render_block};
+use crate::base::text::Untrusted;
+use crate::base::text::markdown::{Target, document, with_links};
+use crate::report::outline::{Block, Outline};
+use crate::report::{Mode, Report};
+
+pub struct Links<'a> {
+    pub job: Option<&'a str>,
+    pub address: &'a dyn Fn(Target<'_>) -> Option<String>,
+}
+
+/// At most `limit` bytes. The answer gives way to the cause of a failure, and the other sections to the answer.
+pub fn render(report: &Report, links: &Links<'_>, limit: usize) -> String {
+    let outline = Outline::of(report);
+    let mut sections = outline.blocks.chunk_by(|_, next| !matches!(next, Block::Heading(_) | Block::Folded { .. }));
+    let blocks = |blocks: &[Block]| blocks.iter().map(|block| render_block(block, limit) + "\n").collect::<String>();
+    let verdict = sections.next().map(blocks).filter(|text| !outline.passed && text.len() < limit / 2);
+    let mut page = headline(report, outline.passed, links.job);
+    let verdict = verdict.unwrap_or_default();
+    let room = (limit / 4 * 3).saturating_sub(verdict.len());
+    page.extend(report.agent.answer.iter().filter(|it| !it.is_empty()).map(|it| answer(it, links, room)));
+    page.extend(["\n___\n\n", &verdict]);
+
+    let mut was_cut = false;
+    for section in sections {
+        // The timeline is left to the job's summary.
+        let [Block::Heading(title), rest @ ..] = section else { continue };
+        if matches!(rest, [Block::Answer(_), ..]) {
+            continue;
+        }
+        let open = if !outline.passed || needs_a_look(title, report) { " open" } else { "" };
+        let text = format!("<details{open}><summary>{title}</summary>\n\n{}</details>\n", blocks(rest));
+        if page.len() + text.len() + CUT_NOTICE.len() > limit {
+            was_cut = true;
+            continue;
+        }
+        page.push_str(&text);
+    }
+    page + if was_cut { CUT_NOTICE } else { "" }
+}
+
+fn headline(report: &Report, passed: bool, job: Option<&str>) -> String {
+    let seconds = report.duration_ms.div_ceil(1000);
+    let parts = [
+        Some(format!("{} **Cordon: {}**", if passed { "✅" } else { "❌" }, report.verdict.name())),
+        (report.mode != Mode::Run).then(|| "dry run".to_owned()),
+        report.agent.cost_usd.map(|cost| format!("${cost:.2}")),
+        Some(if seconds < 60 { format!("{seconds} s") } else { format!("{} min {} s", seconds / 60, seconds % 60) }),
+        job.map(|job| format!("[log]({job})")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ") + "\n"
+}
+
+/// Escaping and links can multiply a text's length.
+fn answer(text: &Untrusted, links: &Links<'_>, room: usize) -> String {
+    let shortened = |length: usize| {
+        let notice =
+            (text.raw().len() > length).then_some("\nThe answer was cut for length. report.json has all of it.\n");
+        format!("\n{}{}", with_links(&document(&text.clipped(length)), links.address), notice.unwrap_or_default())
+    };
+    let lengths = [room, room / 4 * 3, room / 2, room / 8, room / 64];
+    lengths.into_iter().map(shortened).find(|page| page.len() <= room).unwrap_or_default()
+}
+
+/// Whether a section of a run that passed shows something that was refused, failed or changed.
+fn needs_a_look(title: &str, report: &Report) -> bool {
+    match title.split(' ').next() {
+        Some("Denials" | "Warnings" | "Changes") => true,
+        Some("Egress") => report.egress.iter().any(|egress| egress.refused + egress.failed > 0),
+        _ => false,
+    }
+}
