@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::console;
 use crate::base::document::{self, MAX_BYTES};
+use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::policy::network::Ask;
 use crate::policy::{Policy, risks};
@@ -89,7 +90,10 @@ pub(super) fn load(named: Option<&Path>) -> Result<Policy> {
 }
 
 fn working_tree() -> Result<TrustedFiles> {
-    Ok(TrustedFiles::on_disk(&std::env::current_dir().or_invalid("find the current directory")?))
+    Ok(TrustedFiles::on_disk(
+        &std::env::current_dir().or_invalid("find the current directory")?,
+        &Environment::of_this_process(),
+    ))
 }
 
 fn check(named: Option<&Path>, strict: bool) -> Result<u8> {

@@ -121,7 +121,7 @@ impl Ci {
                 files.paths.extend(trust::gitlab_definition(&self.env, current));
                 files
             }
-            None => TrustedFiles::on_disk(current),
+            None => TrustedFiles::on_disk(current, &self.env),
         }
     }
 

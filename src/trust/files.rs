@@ -8,7 +8,7 @@ use super::instructions::{self, InstructionLayout, Instructions, ListedTree, Wor
 use super::reader::{MAX_BYTES, Reader, edit, own_checkout, read_from_disk, too_large};
 use super::source::PolicySource;
 use super::variables;
-use crate::base::host::Environment;
+use crate::base::host::{Environment, enclosing_top};
 use crate::base::verdict::{Failure, Result};
 use crate::policy::Policy;
 
@@ -23,6 +23,8 @@ pub fn parse_policy(file: &str, bytes: &[u8]) -> Result<Policy> {
 pub struct TrustedFiles {
     /// Paths count from here.
     current: PathBuf,
+    /// The repository's top. Without a repository it is the job's workspace, or else the working directory.
+    top: PathBuf,
     /// `None` outside CI.
     ci: Option<(Anchor, Environment)>,
     reader: Reader,
@@ -34,13 +36,18 @@ pub struct TrustedFiles {
 }
 
 impl TrustedFiles {
-    pub fn on_disk(current: &Path) -> Self {
+    pub fn on_disk(current: &Path, env: &Environment) -> Self {
+        let top = enclosing_top(current, env).unwrap_or(current).to_owned();
         let (reader, source, paths) = Default::default();
-        Self { current: current.to_owned(), ci: None, reader, policy_folder: None, source, paths }
+        Self { current: current.to_owned(), top, ci: None, reader, policy_folder: None, source, paths }
     }
 
     pub fn at_commit(current: &Path, anchor: Anchor, env: &Environment) -> Self {
-        Self { ci: Some((anchor, env.clone())), ..Self::on_disk(current) }
+        Self {
+            top: own_checkout(current, Some(&anchor)),
+            ci: Some((anchor, env.clone())),
+            ..Self::on_disk(current, env)
+        }
     }
 
     /// The named policy, or else the nearest default file, or else the built-in policy.
@@ -66,7 +73,7 @@ impl TrustedFiles {
 
     /// Searches from the working directory up to the repository's top. The path counts from the working directory.
     fn find_policy(&mut self) -> Result<Option<(PathBuf, Vec<u8>)>> {
-        let (current, top) = (self.current.clone(), self.top());
+        let (current, top) = (self.current.clone(), self.top.clone());
         let mut up = PathBuf::new();
         for folder in current.ancestors().take_while(|folder| folder.starts_with(&top)) {
             let mut found = Vec::new();
@@ -86,13 +93,8 @@ impl TrustedFiles {
         Ok(None)
     }
 
-    /// The repository's top. Without a repository it is the job's workspace, or else the working directory.
-    fn top(&self) -> PathBuf {
-        own_checkout(&self.current, self.ci.as_ref().map(|(anchor, _)| anchor))
-    }
-
     fn below_top(&self, path: &Path) -> Option<PathBuf> {
-        path.strip_prefix(self.top()).ok().map(Path::to_owned)
+        path.strip_prefix(&self.top).ok().map(Path::to_owned)
     }
 
     /// The contents of each file in `network.ca_certs` of the policy that [`Self::policy`] gave.
@@ -107,7 +109,7 @@ impl TrustedFiles {
         layout: &InstructionLayout,
         is_hidden: &dyn Fn(&Path) -> bool,
     ) -> Result<Instructions> {
-        let (root, start) = (self.top(), self.below_top(&self.current).unwrap_or_default());
+        let (root, start) = (self.top.clone(), self.below_top(&self.current).unwrap_or_default());
         let checkout = WorkingTree { root: &root, is_hidden };
         let Some((anchor, env)) = &self.ci else { return Ok(instructions::load(&checkout, layout, &start)?.0) };
         // Nothing is loaded from these, so a checkout with too many of them fails no run.

@@ -8,7 +8,7 @@ mod user;
 
 pub use environment::Environment;
 pub use git::Git;
-pub use places::{Places, SYSTEM_FOLDERS};
+pub use places::{Places, SYSTEM_FOLDERS, enclosing_top};
 pub use programs::find_program;
 pub use user::jail_owner;
 

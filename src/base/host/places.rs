@@ -46,6 +46,18 @@ impl Places {
     }
 }
 
+/// The top of the repository that holds `checkout`. The search ends below the home folder, since a repository of
+/// dotfiles must neither put all of that in the jail nor configure the run.
+pub fn enclosing_top<'c>(checkout: &'c Path, env: &Environment) -> Option<&'c Path> {
+    let listed = env.get("GIT_CEILING_DIRECTORIES").into_iter().flat_map(std::env::split_paths);
+    let ceilings: Vec<_> = listed.chain(env.path("HOME")).filter_map(|path| path.canonicalize().ok()).collect();
+    let is_ceiling = |folder: &Path| folder.parent().is_none() || ceilings.iter().any(|path| path.starts_with(folder));
+    checkout
+        .ancestors()
+        .take_while(|folder| *folder == checkout || !is_ceiling(folder))
+        .find(|folder| folder.join(".git").symlink_metadata().is_ok())
+}
+
 fn is_shared(path: &Path) -> bool {
     let shared =
         SYSTEM_FOLDERS.into_iter().chain(["/", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/local", "/usr/share"]);

@@ -199,6 +199,7 @@ fn a_folder_a_submodule_and_an_oversize_file_are_refused_by_name() {
     assert!(scene.refusal("ci").starts_with("./ci is not a file"));
     assert_eq!(scene.refusal("shared/cordon.yml"), "shared is a submodule of the trusted commit");
     assert!(scene.refusal("big.md").ends_with("the limit of 4 MiB"));
-    let on_disk = crate::trust::TrustedFiles::on_disk(&scene.checkout).read("../big.md".as_ref());
+    let on_disk =
+        crate::trust::TrustedFiles::on_disk(&scene.checkout, &Environment::default()).read("../big.md".as_ref());
     assert!(on_disk.unwrap_err().reason.ends_with("the limit of 4 MiB"));
 }

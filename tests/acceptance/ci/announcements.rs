@@ -12,7 +12,10 @@ fn a_hostile_answer_stays_inside_its_own_output() {
     job.claude(vec![Turn::Say(HOSTILE.into())]).ends("passed");
     let outputs = job.outputs();
     let names: Vec<_> = outputs.keys().map(String::as_str).collect();
-    assert_eq!(names, ["answer", "changed", "cost-usd", "denials", "exit-code", "patch", "report-dir", "verdict"]);
+    assert_eq!(
+        names,
+        ["answer", "changed", "cost-usd", "denials", "exit-code", "patch", "report-dir", "result", "verdict"]
+    );
     assert_eq!(outputs["verdict"], "passed");
     assert!(outputs["answer"].contains("verdict=forged") && outputs["answer"].starts_with(": :set-output"));
 }

@@ -147,3 +147,15 @@ fn the_effort_reaches_the_model_and_the_fallback_is_used_and_named() {
     runner.cordon(&["run", "--prompt", "Work."]).ends("passed").says("so the agent used claude-sonnet");
     assert!(String::from_utf8_lossy(&model.received()[0].body).contains(r#""effort":"low""#));
 }
+
+#[test]
+fn a_home_folder_that_is_kept_in_git_instructs_no_project_below_it() {
+    let mut runner = Runner::new();
+    runner.git(&["init", "-q", runner.home().to_str().unwrap()]);
+    runner.write(runner.home().join(".claude/CLAUDE.md"), "OF-THE-HOME");
+    runner.write(runner.home().join("project/CLAUDE.md"), "OF-THE-PROJECT");
+    runner.current = runner.home().join("project");
+    let model = directed(&mut runner, |_, _| Turn::Say("Done.".into()));
+    runner.cordon(&["run", "--prompt", "Work."]).ends("passed");
+    assert!(all_sent_to(&model).contains("OF-THE-PROJECT") && !all_sent_to(&model).contains("OF-THE-HOME"));
+}

@@ -84,8 +84,7 @@ mod tests {
 
     #[test]
     fn other_text_stays_as_it_is() {
-        let text =
-            "Fixes the parser, see #12. A fix for utf-8, fixed utf-8 in close(), fix/a#1.\n\nFixed\n\n### Egress\nfix";
+        let text = "Fixes the parser, see #12. A fix for utf-8, fixed utf-8 in close() on fix/a#1.\n\nFixed\n\n### Egress\nfix";
         assert_eq!(closing_nothing(text), text);
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::excludes;
+pub use crate::base::host::enclosing_top;
 use crate::base::host::{Environment, Git};
 use crate::base::verdict::{Failure, Result, Step};
 
@@ -25,17 +26,6 @@ pub fn root_of(checkout: &Path, env: &Environment) -> Result<PathBuf> {
     } else {
         location.top
     })
-}
-
-/// The search ends below the home folder: a repository of dotfiles must not put all of it in the jail.
-pub fn enclosing_top<'c>(checkout: &'c Path, env: &Environment) -> Option<&'c Path> {
-    let listed = env.get("GIT_CEILING_DIRECTORIES").into_iter().flat_map(std::env::split_paths);
-    let ceilings: Vec<_> = listed.chain(env.path("HOME")).filter_map(|path| path.canonicalize().ok()).collect();
-    let is_ceiling = |folder: &Path| folder.parent().is_none() || ceilings.iter().any(|path| path.starts_with(folder));
-    checkout
-        .ancestors()
-        .take_while(|folder| *folder == checkout || !is_ceiling(folder))
-        .find(|folder| folder.join(".git").symlink_metadata().is_ok())
 }
 
 #[derive(Clone)]
