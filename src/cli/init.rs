@@ -9,11 +9,13 @@ use crate::base::host::Environment;
 use crate::base::verdict::{Result, Step};
 use crate::policy::Policy;
 use crate::tools::authoring::init::{self, Ci, Origin};
+use crate::tools::authoring::recipe::Recipe;
 use crate::tools::provision::enclosing_checkout;
 
 const EXAMPLES: &str = "\
 Examples:
   cordon init
+  cordon init --recipe review
   cordon init --ci gitlab --action platform/cordon@v0.1.0";
 
 /// Write a first policy and workflow, overwriting nothing
@@ -23,6 +25,9 @@ pub struct Arguments {
     /// The CI to write a workflow for [default: the ones that the repository uses]
     #[arg(long)]
     ci: Option<Ci>,
+    /// A finished workflow to write, with its policy [default: one that you start by hand]
+    #[arg(long, value_name = "NAME")]
+    recipe: Option<Recipe>,
     /// The repository or project that the workflow gets Cordon from, and its tag or commit
     #[arg(long, value_name = "OWNER/cordon@REF")]
     action: Option<Origin>,
@@ -32,14 +37,13 @@ pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
     let here = std::env::current_dir().or_invalid("find the current folder")?;
     // A CI looks for its files at the repository's root, wherever the user stands.
     let project = enclosing_checkout(env).unwrap_or(here);
-    let registries =
-        init::discover(&project, env, &|manager| console::note(format!("Asking {manager} for its registries")));
     let platforms = args.ci.map_or_else(|| init::detect_ci(&project), |ci| vec![ci]);
-    let workflows = platforms.into_iter().map(|ci| init::workflow(ci, &project, args.action.as_ref()));
+    let workflows = platforms.into_iter().flat_map(|ci| match args.recipe {
+        Some(recipe) => recipe.drafts(ci, &project, args.action.as_ref()),
+        None => vec![init::workflow(ci, &project, args.action.as_ref())],
+    });
     let mut next = Vec::new();
-    // A second policy beside one under the other name would stop every run.
-    let existing = Policy::DEFAULT_FILES.into_iter().find(|name| project.join(name).symlink_metadata().is_ok());
-    let policy = init::Draft { path: existing.unwrap_or(Policy::DEFAULT_FILE), ..init::policy(&registries) };
+    let policy = args.recipe.and_then(Recipe::own_policy).unwrap_or_else(|| project_policy(&project, env));
     for draft in [policy].into_iter().chain(workflows) {
         let path = project.join(draft.path);
         match create(&path, &draft.content) {
@@ -57,6 +61,14 @@ pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
     console::say("\nNext:");
     (1..).zip(next).for_each(|(number, step): (u8, _)| console::say(format!("  {number}. {step}")));
     Ok(0)
+}
+
+fn project_policy(project: &Path, env: &Environment) -> init::Draft {
+    let registries =
+        init::discover(project, env, &|manager| console::note(format!("Asking {manager} for its registries")));
+    // A second policy beside one under the other name would stop every run.
+    let existing = Policy::DEFAULT_FILES.into_iter().find(|name| project.join(name).symlink_metadata().is_ok());
+    init::Draft { path: existing.unwrap_or(Policy::DEFAULT_FILE), ..init::policy(&registries) }
 }
 
 fn create(path: &Path, content: &str) -> io::Result<()> {

@@ -1,5 +1,4 @@
-# Reviews each pull request, in one comment that every push updates.
-# Copy it to .github/workflows, put Cordon's owner and commit in `uses`, and create the environment `cordon`.
+# Reviews each pull request: comments on its lines, and one summary that every push updates.
 name: Review
 
 on:
@@ -8,29 +7,30 @@ on:
 permissions: {}
 
 concurrency:
-  group: review-${{ github.event.pull_request.number }}
+  group: cordon-review-${{ github.event.pull_request.number }}
   cancel-in-progress: true
 
 jobs:
   review:
     name: Review
-    # A fork gets no secrets.
-    if: github.event.pull_request.head.repo.full_name == github.repository
+    # A fork and Dependabot get no secrets.
+    if: github.event.pull_request.head.repo.full_name == github.repository && github.event.pull_request.user.login != 'dependabot[bot]'
     runs-on: ubuntu-latest
     timeout-minutes: 45
     environment: cordon # holds the secret ANTHROPIC_API_KEY
     permissions:
       contents: read
-      pull-requests: write # for the comment
+      pull-requests: write # for the review and the summary
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
-          fetch-depth: 2 # the merge commit and its parents
           persist-credentials: false
       - uses: OWNER/cordon@0000000000000000000000000000000000000000
         with:
           api-key: ${{ secrets.ANTHROPIC_API_KEY }}
+          grant: review
           comment: true
           prompt: |
-            Review the change that `git diff HEAD^1 HEAD` shows. Report bugs and missing tests, the worst
-            first, each with its file and line. Change no file.
+            Review this pull request for bugs, security holes and missing tests. Put each finding on its line
+            with review_comment, and add a suggestion where the fix is short. Do not repeat an open review
+            thread. Change no file. Answer with your overall judgement in a few sentences.

@@ -41,6 +41,19 @@ impl FromStr for Origin {
     }
 }
 
+impl Origin {
+    /// Placeholders if there is none.
+    pub(super) fn parts(origin: Option<&Self>) -> (&str, &str) {
+        origin.map_or(("OWNER/cordon", "REF"), |origin| (&origin.project, &origin.revision))
+    }
+
+    pub(super) fn step_if_missing(origin: Option<&Self>, path: &str) -> Option<String> {
+        let step =
+            format!("In {path}, replace OWNER with the home of your copy of Cordon, and REF with its tag or commit.");
+        origin.is_none().then_some(step)
+    }
+}
+
 pub struct Draft {
     pub path: &'static str,
     pub content: String,
@@ -101,13 +114,8 @@ pub fn workflow(ci: Ci, project: &Path, origin: Option<&Origin>) -> Draft {
             (path, include_str!("templates/gitlab.yml"), "the project's masked CI/CD variables")
         }
     };
-    let (home, revision) = origin.map_or(("OWNER/cordon", "REF"), |origin| (&origin.project, &origin.revision));
-    let mut next = Vec::new();
-    if origin.is_none() {
-        next.push(format!(
-            "In {path}, replace OWNER with the home of your copy of Cordon, and REF with its tag or commit."
-        ));
-    }
+    let (home, revision) = Origin::parts(origin);
+    let mut next: Vec<_> = Origin::step_if_missing(origin, path).into_iter().collect();
     if ci == Ci::Gitlab && has_other_pipeline && own_pipeline.is_some_and(|text| !text.contains(path)) {
         next.push(format!("In .gitlab-ci.yml, add `- local: {path}` under `include:`."));
     }

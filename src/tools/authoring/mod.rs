@@ -2,6 +2,7 @@
 
 pub mod import;
 pub mod init;
+pub mod recipe;
 mod registries;
 pub mod suggest;
 #[cfg(test)]

@@ -42,7 +42,7 @@ fn our_comment_is_found_on_a_later_page_and_a_strangers_copy_is_left_alone() {
 fn only_a_run_that_asks_comments_and_each_key_has_its_own() {
     let job = job(Github);
     job.sh("true").ends("passed");
-    assert_eq!(job.forge.state().requests.len(), 0);
+    assert_eq!(job.forge.count("POST "), 0);
     for key in ["one", "two -->", "one"] {
         job.cordon(&["run", "--comment", "--comment-key", key, "--", "true"]).ends("passed");
     }
@@ -63,7 +63,7 @@ fn a_long_hostile_answer_makes_a_comment_that_fits_and_does_nothing() {
 fn a_refused_comment_is_a_warning_that_leaves_the_verdict() {
     for platform in BOTH {
         let job = job(platform);
-        for (request, status) in [("POST s", 403), ("GET s", 404), ("POST s", 422)] {
+        for (request, status) in [("POST s", 403), ("POST s", 404), ("POST s", 422)] {
             job.forge.fail(request, Fault::Refuse(status, "Not for you"));
             comment(&job, "true")
                 .ends("passed")
@@ -106,9 +106,9 @@ fn a_comment_whose_answer_was_lost_is_not_posted_twice() {
 #[test]
 fn a_cancelled_run_does_not_wait_for_a_forge_that_hangs() {
     let job = job(Github);
-    job.forge.fail("GET /comments", Fault::Hang);
     let mut running = job.start(&["run", "--comment", "--", "sh", "-c", "echo work''ing; sleep infinity"]);
     running.wait_for("working");
+    job.forge.fail("GET /comments", Fault::Hang);
     running.signal(Signal::SIGINT);
     running.finish().ends("cancelled").says("did not answer in time");
     assert_eq!(job.outputs()["verdict"], "cancelled");

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use http::{Request, Response};
 use serde_json::{Value, json};
 
+use super::reads::{self, Reads};
 use super::server::{git_backend, header, serve};
 use super::writes::{Answer, Writes};
 
@@ -24,6 +25,7 @@ pub struct Forge {
 pub struct State {
     pub comments: Vec<Value>,
     pub proposals: Vec<Value>,
+    pub reads: Reads,
     pub writes: Writes,
     /// `METHOD path`, in order.
     pub requests: Vec<String>,
@@ -87,11 +89,11 @@ fn git(root: &Path, request: &Request<Bytes>) -> Response<Bytes> {
     Response::builder().status(401).header("www-authenticate", "Basic realm=\"git\"").body(Bytes::new()).unwrap()
 }
 
-fn reply(status: u16, body: &Value) -> Response<Bytes> {
+pub fn reply(status: u16, body: &Value) -> Response<Bytes> {
     Response::builder().status(status).header("content-type", "application/json").body(body.to_string().into()).unwrap()
 }
 
-fn refusal(status: u16, message: &str) -> Response<Bytes> {
+pub fn refusal(status: u16, message: &str) -> Response<Bytes> {
     reply(status, &json!({ "message": message }))
 }
 
@@ -128,6 +130,9 @@ impl State {
     }
 
     fn route(&mut self, request: &Request<Bytes>) -> Response<Bytes> {
+        if let Some(response) = reads::storage(&self.reads, request) {
+            return response;
+        }
         let is_gitlab = request.uri().path().starts_with("/api/v4/");
         let token = if is_gitlab { header(request, "private-token") } else { &header(request, "authorization")[7..] };
         if token != TOKEN || header(request, "user-agent").is_empty() {
@@ -135,7 +140,11 @@ impl State {
         }
         let body: Value = serde_json::from_slice(request.body()).unwrap_or_default();
         let path = request.uri().path().replace("/api/v3/repos/acme/app/", "").replace("/api/v4/projects/42/", "");
-        match (request.method().as_str(), &path.trim_start_matches("/api/").split('/').collect::<Vec<_>>()[..]) {
+        let path: Vec<_> = path.trim_start_matches("/api/").split('/').collect();
+        if let Some(response) = self.read(request, &path, &body) {
+            return response;
+        }
+        match (request.method().as_str(), &path[..]) {
             ("GET", ["v3", "user"]) if self.login.ends_with("[bot]") => {
                 refusal(403, "Resource not accessible by integration")
             }
@@ -198,11 +207,11 @@ impl State {
     }
 }
 
-fn query(request: &Request<Bytes>) -> BTreeMap<String, String> {
+pub fn query(request: &Request<Bytes>) -> BTreeMap<String, String> {
     url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).into_owned().collect()
 }
 
-fn page(request: &Request<Bytes>, items: &[Value]) -> Response<Bytes> {
+pub fn page(request: &Request<Bytes>, items: &[Value]) -> Response<Bytes> {
     let number = |name: &str, default: usize| query(request).get(name).map_or(default, |value| value.parse().unwrap());
     let (page, size) = (number("page", 1), number("per_page", 20).min(100));
     let mut response = reply(200, &items.iter().skip((page - 1) * size).take(size).cloned().collect());

@@ -1,28 +1,24 @@
-# When someone with write access comments "/fix" on an issue, the agent works on it and a pull request is opened.
-# Copy it to .github/workflows, put Cordon's owner and commit in `uses`, create the environment `cordon`, and
-# let GitHub Actions create pull requests in the repository's settings.
-name: Fix an issue
+# Does one chore every week, and opens a pull request if anything changed.
+name: Maintenance
 
 on:
-  issue_comment:
-    types: [created]
+  schedule:
+    - cron: "17 3 * * 1"
+  workflow_dispatch:
 
 permissions: {}
 
 concurrency:
-  group: fix-${{ github.event.comment.id }}
+  group: cordon-maintenance
 
 jobs:
-  fix:
-    name: Fix
-    # Cordon itself checks that the commenter has write access.
-    if: startsWith(github.event.comment.body, '/fix') && !github.event.issue.pull_request
+  work:
+    name: Work
     runs-on: ubuntu-latest
     timeout-minutes: 45
     environment: cordon # holds the secret ANTHROPIC_API_KEY
     permissions:
       contents: read
-      issues: write # for the comment
     outputs:
       changed: ${{ steps.cordon.outputs.changed }}
     steps:
@@ -33,13 +29,9 @@ jobs:
         id: cordon
         with:
           api-key: ${{ secrets.ANTHROPIC_API_KEY }}
-          comment: true
           prompt: |
-            Fix the issue below with the smallest change that does it, and add a test.
-
-            ${{ github.event.issue.title }}
-
-            ${{ github.event.issue.body }}
+            Find statements in the documentation that the code contradicts, and correct them. Keep the change
+            small enough to review in five minutes. If you find none, change nothing.
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         if: always() && steps.cordon.outputs.report-dir
         with:
@@ -47,10 +39,11 @@ jobs:
           path: ${{ steps.cordon.outputs.report-dir }}
           overwrite: true
 
+  # No agent runs in the job that can push.
   publish:
     name: Publish
-    needs: fix
-    if: needs.fix.outputs.changed == 'true'
+    needs: work
+    if: needs.work.outputs.changed == 'true'
     runs-on: ubuntu-latest
     timeout-minutes: 20
     permissions:
@@ -67,5 +60,4 @@ jobs:
       - uses: OWNER/cordon@0000000000000000000000000000000000000000
         with:
           publish: ${{ runner.temp }}/cordon-report
-          title: Fix issue ${{ github.event.issue.number }}
-          body: "Closes #${{ github.event.issue.number }}"
+          title: Correct the documentation

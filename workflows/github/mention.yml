@@ -1,0 +1,77 @@
+# Answers a comment that says "@cordon". A change is pushed to the pull request, or for an issue, becomes a new one.
+name: Mention
+
+on:
+  issue_comment:
+    types: [created]
+  pull_request_review_comment:
+    types: [created]
+
+permissions: {}
+
+concurrency:
+  group: cordon-mention-${{ github.event.comment.id }}
+
+env:
+  # Empty for an issue.
+  REQUEST: ${{ github.event.pull_request.number || github.event.issue.pull_request && github.event.issue.number || '' }}
+
+jobs:
+  answer:
+    name: Answer
+    # Cordon itself checks that the comment's author has write access.
+    if: contains(github.event.comment.body, '@cordon') && github.event.sender.type != 'Bot'
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    environment: cordon # holds the secret ANTHROPIC_API_KEY
+    permissions:
+      contents: read
+      issues: write # for the reaction and the reply on an issue
+      pull-requests: write # for the same on a pull request
+    outputs:
+      changed: ${{ steps.cordon.outputs.changed }}
+    steps:
+      # The request's code runs only in the jail. Add no step that runs it before Cordon's.
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          ref: ${{ env.REQUEST && format('refs/pull/{0}/head', env.REQUEST) || '' }}
+          persist-credentials: false
+      - uses: OWNER/cordon@0000000000000000000000000000000000000000
+        id: cordon
+        with:
+          api-key: ${{ secrets.ANTHROPIC_API_KEY }}
+          comment: true
+          prompt: |
+            Do what the comment that started this job asks. If it asks a question, answer it and change no
+            file. If it asks for a change, make the smallest one that does it, and run the tests. Your answer
+            is posted as the reply.
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        if: always() && steps.cordon.outputs.report-dir
+        with:
+          name: cordon-report
+          path: ${{ steps.cordon.outputs.report-dir }}
+          overwrite: true
+
+  # No agent runs in the job that can push.
+  publish:
+    name: Publish
+    needs: answer
+    if: needs.answer.outputs.changed == 'true'
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    permissions:
+      contents: write # to push
+      pull-requests: write # to open a pull request for an issue
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: cordon-report
+          path: ${{ runner.temp }}/cordon-report
+      - uses: OWNER/cordon@0000000000000000000000000000000000000000
+        with:
+          publish: ${{ runner.temp }}/cordon-report
+          push: ${{ env.REQUEST != '' }}
+          title: "Make the change that #${{ env.REQUEST || github.event.issue.number }} asks for"

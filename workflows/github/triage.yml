@@ -1,0 +1,33 @@
+# Labels each new issue, whoever opened it. The policy lists the labels that the agent may choose from.
+name: Triage
+
+on:
+  issues:
+    types: [opened]
+
+permissions: {}
+
+concurrency:
+  group: cordon-triage-${{ github.event.issue.number }}
+
+jobs:
+  triage:
+    name: Triage
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    environment: cordon # holds the secret ANTHROPIC_API_KEY
+    permissions:
+      contents: read
+      issues: write # for the labels
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      - uses: OWNER/cordon@0000000000000000000000000000000000000000
+        with:
+          api-key: ${{ secrets.ANTHROPIC_API_KEY }}
+          policy: .cordon/triage/cordon.yml
+          allow-outsiders: true
+          prompt: |
+            Read this issue, and look at the code that it is about. Add the labels that fit with add_labels,
+            or none if you are unsure. Change no file.

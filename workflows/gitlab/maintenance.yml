@@ -1,0 +1,29 @@
+# Does one chore, and opens a merge request if anything changed. Any pipeline schedule of the project starts it.
+# In the environment cordon-publish, CORDON_GITLAB_TOKEN needs the api scope and the Developer role.
+include:
+  - project: OWNER/cordon
+    ref: REF
+    file: workflows/gitlab/cordon.yml
+    inputs:
+      job: cordon-maintenance
+      stage: test
+      prompt: |
+        Find statements in the documentation that the code contradicts, and correct them. Keep the change
+        small enough to review in five minutes. If you find none, change nothing.
+  - project: OWNER/cordon
+    ref: REF
+    file: workflows/gitlab/cordon-publish.yml
+    inputs:
+      job: cordon-maintenance-propose
+      stage: test
+      needs: cordon-maintenance
+      title: Correct the documentation
+
+cordon-maintenance:
+  needs: []
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"
+
+cordon-maintenance-propose:
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"

@@ -1,0 +1,52 @@
+# Answers a comment. A change is pushed to the merge request, or for an issue, becomes a new one.
+#
+# GitLab starts no pipeline for a comment. A member runs one, with the comment's link as CORDON_THREAD: on the merge
+# request's branch, or for an issue, on the default branch.
+#   glab ci run --branch BRANCH --variables CORDON_THREAD:LINK
+#
+# CORDON_GITLAB_TOKEN needs the api scope and the Reporter role; in the environment cordon-publish, the Developer role.
+include:
+  - project: OWNER/cordon
+    ref: REF
+    file: workflows/gitlab/cordon.yml
+    inputs:
+      job: cordon-mention
+      stage: test
+      comment: true
+      prompt: |
+        Do what the comment that started this job asks. If it asks a question, answer it and change no
+        file. If it asks for a change, make the smallest one that does it, and run the tests. Your answer
+        is posted as the reply.
+  - project: OWNER/cordon
+    ref: REF
+    file: workflows/gitlab/cordon-publish.yml
+    inputs:
+      job: cordon-mention-push
+      stage: test
+      needs: cordon-mention
+      push: true
+      title: Make the change that a comment asks for
+  - project: OWNER/cordon
+    ref: REF
+    file: workflows/gitlab/cordon-publish.yml
+    inputs:
+      job: cordon-mention-propose
+      stage: test
+      needs: cordon-mention
+      title: Make the change that a comment asks for
+
+cordon-mention:
+  needs: []
+  allow_failure: true
+  rules:
+    - if: $CI_PIPELINE_SOURCE =~ /^(web|api)$/ && $CORDON_THREAD =~ /#note_[0-9]+$/
+
+cordon-mention-push:
+  allow_failure: true
+  rules:
+    - if: $CI_PIPELINE_SOURCE =~ /^(web|api)$/ && $CORDON_THREAD =~ /(!|merge_requests.)[0-9]+[^#]*#note_[0-9]+$/
+
+cordon-mention-propose:
+  allow_failure: true
+  rules:
+    - if: $CI_PIPELINE_SOURCE =~ /^(web|api)$/ && $CORDON_THREAD =~ /(#|issues.|work_items.)[0-9]+[^#]*#note_[0-9]+$/
