@@ -65,12 +65,16 @@ pub(super) fn install(instructions: &Instructions, start: &Path, plan: &mut Plan
 
 /// A text that names a skill's script by its path in the repository would otherwise run the request's version.
 fn point_at(text: &str, skill: &Instruction, place: &Path) -> String {
-    let written = format!("{SKILLS}/{}/", skill.name.display());
-    let mut pieces = text.split(&written);
-    let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(first, |before, after| {
-        let is_in_path = |c: char| c.is_alphanumeric() || "/._-${}".contains(c);
-        format!("{}{}/{after}", before.trim_end_matches(is_in_path), place.display())
+    let real = skill.files.first().and_then(|file| file.parent()).filter(|folder| folder.iter().count() > 1);
+    let names = real.map(Path::to_owned).into_iter().chain([Path::new(SKILLS).join(&skill.name)]);
+    names.fold(text.to_owned(), |text, name| {
+        let written = format!("{}/", name.display());
+        let mut pieces = text.split(&written);
+        let first = pieces.next().unwrap_or_default().to_owned();
+        pieces.fold(first, |before, after| {
+            let is_in_path = |c: char| c.is_alphanumeric() || "/._-~${}".contains(c);
+            format!("{}{}/{after}", before.trim_end_matches(is_in_path), place.display())
+        })
     })
 }
 

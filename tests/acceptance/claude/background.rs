@@ -13,6 +13,11 @@ fn say(text: &str) -> Turn {
     Turn::Say(text.into())
 }
 
+fn slowly(seconds: u64, turn: Turn) -> Turn {
+    tokio::task::block_in_place(|| std::thread::sleep(Duration::from_secs(seconds)));
+    turn
+}
+
 fn in_background(command: &str) -> Turn {
     Call::new("Bash", json!({ "command": command, "run_in_background": true })).into()
 }
@@ -56,12 +61,13 @@ fn a_command_that_the_agents_own_timer_stops_is_named_in_the_summary() {
 fn the_slow_reply_that_follows_a_background_subagent_is_waited_for() {
     let mut runner = Runner::new();
     let _model = directed(&mut runner, |request, number| match (is_subagent(request), number) {
-        (true, 0) => Call::bash("python3 -c 'import time; time.sleep(3)'").into(),
+        (true, _) => slowly(1, say("Done.")),
         (false, 0) => start_subagent(),
         (false, _) if has(request, "<status>completed") && !has(request, "touch finished") => {
-            tokio::task::block_in_place(|| std::thread::sleep(Duration::from_secs(11)));
-            Call::bash("touch finished").into()
+            slowly(11, Call::bash("touch finished").into())
         }
+        // The subagent ends meanwhile, so the first result looks like the last.
+        (false, 1) => slowly(4, say("Done.")),
         _ => say("Done."),
     });
     runner.cordon(&["run", "--prompt", "Work."]).ends("passed");
