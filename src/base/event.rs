@@ -107,6 +107,11 @@ pub enum Event {
         files: Vec<PathNote>,
         unsearched: Vec<PathNote>,
     },
+    /// The runner's caches that the jail has, and the caches and files in them that it does not.
+    Caches {
+        lent: Vec<PathNote>,
+        not_lent: Vec<PathNote>,
+    },
     /// The answer matches the output schema.
     ResultChecked {
         result: Value,

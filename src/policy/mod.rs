@@ -2,6 +2,7 @@
 //!
 //! The comments on the fields are also the help that editors show, through `cordon policy schema`.
 
+mod caches;
 mod keys;
 mod limits;
 mod mcp;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::document::{self, Node};
 use crate::base::verdict::{Failure, Result, Step};
+pub use caches::Caches;
 pub use limits::Limits;
 pub use mcp::{McpServer, Transport};
 pub use network::{Network, OnBlocked};
@@ -168,9 +170,11 @@ pub enum BuiltinSandbox {
 pub struct Env {
     /// The runner's variables that the agent gets, with their real values.
     pub pass: Vec<String>,
+    /// Variables with values of their own, which are taken as written.
+    pub set: BTreeMap<String, String>,
 }
 
-/// What the agent sees and may change. All but `read` are patterns, written as in `.gitignore`.
+/// What the agent sees and may change. All but `read` and `caches` are patterns, written as in `.gitignore`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Files {
@@ -178,6 +182,10 @@ pub struct Files {
     pub read: Vec<String>,
     /// Untracked files that the agent never sees, beside `.env` files.
     pub hide: Vec<String>,
+    /// Hidden files that the agent may see after all, unless they hold one of the run's secrets.
+    pub show: Vec<String>,
+    /// The runner's caches, writable inside and thrown away: `auto`, or folders written as in `read`.
+    pub caches: Caches,
     /// Paths that may not change, beside the built-in ones.
     pub protect: Vec<String>,
     /// Protected paths that may change after all.
@@ -188,6 +196,10 @@ pub struct Files {
     #[serde(skip)]
     #[doc(hidden)]
     pub folder: Option<std::path::PathBuf>,
+    /// The folders that `caches` comes to on this runner. An agent's own sandbox must let commands write there.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub lent: Vec<std::path::PathBuf>,
 }
 
 impl Files {

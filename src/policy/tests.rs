@@ -35,9 +35,12 @@ network:
   on_blocked: fail
 env:
   pass: [NODE_ENV, JAVA_TOOL_OPTIONS]
+  set: {DEBUG: 1, RAILS_ENV: test}
 files:
   read: [/opt/sdk, ~/.m2/repository]
   hide: ["*.pem"]
+  show: [.env.test]
+  caches: [~/.cache/ccache]
   protect: [migrations/]
   unprotect: [CLAUDE.md]
   keep: [dist/**]

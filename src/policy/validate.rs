@@ -3,7 +3,7 @@
 use std::path::{Component, Path};
 
 use super::typing::{Checked, bare, require};
-use super::{Policy, patterns, tool_rules};
+use super::{Caches, Policy, patterns, tool_rules};
 use crate::base::document::{Node, at_line};
 use crate::base::gitignore::Patterns;
 use crate::base::text::clip;
@@ -28,7 +28,7 @@ pub fn check(file: &str, tree: &Node, policy: &Policy, reserved: ReservedNames) 
     let (agent, files) = (&policy.agent, &policy.files);
     let servers: Vec<_> = agent.mcp_servers.keys().map(String::as_str).collect();
     let tool_rule = |rule: &str| tool_rules::check(rule, &servers);
-    let lists: [(&str, &str, &[String], Check); 11] = [
+    let lists: [(&str, &str, &[String], Check); 13] = [
         ("agent", "model", agent.model.as_slice(), &model),
         ("agent", "fallback_model", agent.fallback_model.as_slice(), &model),
         ("agent", "allow_tools", &agent.allow_tools, &tool_rule),
@@ -36,6 +36,8 @@ pub fn check(file: &str, tree: &Node, policy: &Policy, reserved: ReservedNames) 
         ("network", "ca_certs", &policy.network.ca_certs, &bare),
         ("env", "pass", &policy.env.pass, &|name| passed_variable(name, &credentials, reserved(name))),
         ("files", "read", &files.read, &host_path),
+        ("files", "caches", files.caches.folders(), &cache_folder),
+        ("files", "show", &files.show, &patterns::in_checkout),
         ("files", "hide", &files.hide, &patterns::in_checkout),
         ("files", "protect", &files.protect, &patterns::in_checkout),
         ("files", "unprotect", &files.unprotect, &patterns::in_checkout),
@@ -48,11 +50,12 @@ pub fn check(file: &str, tree: &Node, policy: &Policy, reserved: ReservedNames) 
             let refuse = |problem| at_line(file, node.line, format_args!("{section}.{key}: `{shown}` {problem}"));
             one_line(value).and_then(|()| check(value)).map_err(refuse)?;
         }
-        if section == "files" && key != "read" {
+        if section == "files" && !["read", "caches"].contains(&key) {
             let line = tree.get(section).get(key).line;
             pattern_list(values).map_err(|problem| at_line(file, line, format_args!("files.{key}: {problem}")))?;
         }
     }
+    set_variables(file, tree.get("env").get("set"), policy, reserved)?;
     mcp_servers(file, tree.get("agent").get("mcp_servers"), policy, reserved)?;
     network(file, tree, policy, reserved)
 }
@@ -80,6 +83,29 @@ fn passed_variable(name: &str, credentials: &[&str], reserved: Option<Reserved>)
         "is a CI token; name it as the `credential` of a network rule instead",
     )?;
     require(reserved.is_none(), "is set by Cordon, or the boundary depends on it")
+}
+
+/// A value is never quoted in an error, since it may be a secret that was pasted here by mistake.
+fn set_variables(file: &str, node: &Node, policy: &Policy, reserved: ReservedNames) -> Result<()> {
+    for (name, value) in &policy.env.set {
+        let line = node.entry(name).map_or(node.line, |entry| entry.line);
+        let shown = clip(name.split_inclusive('=').next().unwrap_or_default(), 120);
+        require(is_word(name, "_"), "is not a variable's name; write each as `NAME: value`")
+            .and_then(|()| passed_variable(name, &policy.credential_names(), reserved(name)))
+            .and_then(|()| require(!policy.env.pass.contains(name), "is in env.pass too; keep one of the two"))
+            .and_then(|()| require(!value.contains('\0'), "has a NUL character in its value"))
+            .and_then(|()| {
+                require(!value.contains("${{"), "holds a CI expression, which a policy does not expand; use env.pass")
+            })
+            .map_err(|problem| at_line(file, line, format_args!("env.set: `{shown}` {problem}")))?;
+    }
+    Ok(())
+}
+
+fn cache_folder(path: &str) -> Checked {
+    require(path != "auto", "is no folder; write `caches: auto`, without a list")?;
+    host_path(path)?;
+    require(!Caches::is_credential_folder(path.as_ref()), "is a place for credentials; name the cache itself")
 }
 
 fn is_word(text: &str, punctuation: &str) -> bool {

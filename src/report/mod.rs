@@ -61,6 +61,12 @@ pub struct Report {
     /// Files and folders that entered the jail without a search for secrets.
     #[serde(default)]
     pub unsearched: Vec<PathNote>,
+    /// The runner's caches that the jail had.
+    #[serde(default)]
+    pub caches: Vec<PathNote>,
+    /// The caches, and the files in lent ones, that it did not have.
+    #[serde(default)]
+    pub caches_not_lent: Vec<PathNote>,
     /// Why `changes.patch` is missing, or lacks some of the changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub patch_incomplete: Option<Untrusted>,

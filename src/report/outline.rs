@@ -45,8 +45,20 @@ impl Outline {
             Mode::Scripted => " (dry run, scripted model)",
         };
         let title = format!("Cordon: {}, exit {}{label}", report.verdict.name(), report.exit_code);
-        let sections =
-            [verdict, denials, answer, changes, egress, probes, instructions, hidden, ignored, warnings, timeline];
+        let sections = [
+            verdict,
+            denials,
+            answer,
+            changes,
+            egress,
+            probes,
+            instructions,
+            hidden,
+            caches,
+            ignored,
+            warnings,
+            timeline,
+        ];
         let blocks = sections.iter().flat_map(|section| section(report)).collect();
         Self { passed: report.verdict == Verdict::Passed, title, blocks }
     }
@@ -208,10 +220,19 @@ fn probes(report: &Report) -> Vec<Block> {
     section(format!("Probes ({} of {} passed)", passed.len(), report.probes.len()), blocks)
 }
 
+fn note_row(note: &PathNote) -> Vec<Cell> {
+    vec![code(&note.path), text(note.reason.clipped(300))]
+}
+
+fn caches(report: &Report) -> Vec<Block> {
+    let mut blocks = table(&["Lent", "What and how"], &report.caches, note_row);
+    blocks.extend(table(&["Not lent", "Why"], &report.caches_not_lent, note_row));
+    section("The runner's caches", blocks)
+}
+
 fn hidden(report: &Report) -> Vec<Block> {
-    let row = |note: &PathNote| vec![code(&note.path), text(note.reason.clipped(300))];
-    let mut blocks = table(&["Hidden from the agent", "Why"], &report.hidden, row);
-    blocks.extend(table(&["Not searched for secrets", "Why"], &report.unsearched, row));
+    let mut blocks = table(&["Hidden from the agent", "Why"], &report.hidden, note_row);
+    blocks.extend(table(&["Not searched for secrets", "Why"], &report.unsearched, note_row));
     section("Files in the checkout", blocks)
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::inputs::Inputs;
 use super::session::Session;
 use super::{Task, rehearsal};
+use crate::base::event::Event;
 use crate::base::host::Owner;
 use crate::base::verdict::Result;
 use crate::boundary::gateway::Setup;
@@ -28,6 +29,7 @@ impl Boundary {
         };
         let gateway = Setup::new(policy, credentials, inputs.extra_roots.clone(), inputs.model.clone())?;
         let plan = plan_jail(&gateway, policy, env, &session.workspace, scratch, &session.decoys, owner)?;
+        plan.warnings.iter().for_each(|text| session.journal.emit(Event::warning(text.as_str())));
         Ok(Self { plan, gateway, scratch: scratch.path().to_owned(), planted_name: scratch.probe_file_name() })
     }
 

@@ -1,4 +1,4 @@
-//! The checkout being copied, on a thread of its own.
+//! The checkout being copied and the caches being lent, on threads of their own.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,14 +13,14 @@ use crate::base::event::Sink;
 use crate::base::host::Owner;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::jail::can_overlay;
-use crate::boundary::stage::{self, Stage};
+use crate::boundary::stage::{self, CacheLending, LentCache, Stage};
 
 const SLOW_STEP: Duration = Duration::from_secs(2);
 /// How long the copy gets to notice a stop. One that hangs in a system call is left behind.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Copying {
-    thread: JoinHandle<Result<Stage>>,
+    thread: JoinHandle<Result<(Stage, Vec<LentCache>)>>,
     journal: Arc<Journal>,
 }
 
@@ -30,7 +30,7 @@ impl Copying {
         std::fs::create_dir(&into).or_boundary("make the stage's folder")?;
         let (checkout, env, journal) = (session.checkout.clone(), session.env.clone(), session.journal.clone());
         let (files, report_dir) = (inputs.policy.files.clone(), session.directory.path().to_owned());
-        let secrets = inputs.secrets.clone();
+        let (secrets, selection) = (inputs.secrets.clone(), inputs.caches.clone());
         let thread = tokio::task::spawn_blocking(move || {
             let options = stage::StageOptions {
                 checkout: &checkout,
@@ -42,15 +42,23 @@ impl Copying {
                 stopped: &|| journal.is_stopped(),
                 can_overlay: &can_overlay,
             };
-            let stage = Stage::create_without(options, Some(&secrets))?;
+            let (stopped, can_overlay) = (options.stopped, options.can_overlay);
+            let lending =
+                CacheLending { into: &into.with_file_name("caches"), secrets: &secrets, owner, stopped, can_overlay };
+            let (stage, caches) = std::thread::scope(|scope| {
+                let caches = scope.spawn(|| lending.lend(&selection.caches()));
+                (Stage::create_without(options, Some(&secrets)), caches.join())
+            });
+            let (stage, caches) = (stage?, caches.map_err(|_| Failure::boundary("could not lend the caches"))??);
+            selection.event(&caches).into_iter().for_each(|event| journal.emit(event));
             stage.hidden.event().into_iter().for_each(|event| journal.emit(event));
-            Ok(stage)
+            Ok((stage, caches))
         });
         Ok(Self { thread, journal: session.journal.clone() })
     }
 
     /// Must be awaited even after a stop, which ends the copy early, so that the scratch can be removed.
-    pub async fn finish(self) -> Result<Stage> {
+    pub async fn finish(self) -> Result<(Stage, Vec<LentCache>)> {
         let Self { mut thread, journal } = self;
         let copying = async {
             if let Ok(copied) = tokio::time::timeout(SLOW_STEP, &mut thread).await {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::caches::Selection;
 use super::job::Task;
 use super::result::OutputSchema;
 use super::session::Session;
@@ -23,6 +24,7 @@ use crate::trust::{Instructions, TrustedFiles, job_secrets, refuse_passed_secret
 pub(super) struct Inputs {
     pub policy: Policy,
     pub work: Work,
+    pub caches: Selection,
     pub output_schema: Option<OutputSchema>,
     pub secrets: Arc<Secrets>,
     pub extra_roots: Vec<Vec<u8>>,
@@ -55,6 +57,8 @@ impl Inputs {
         let secrets = Arc::new(Secrets::new(real, &session.decoys)?);
         journal.adopt(&policy, secrets.clone());
         refuse_passed_secrets(env, &policy, &secrets)?;
+        let caches = Selection::new(session, &policy.files.caches)?;
+        policy.files.lent = caches.caches().into_iter().map(|cache| cache.path).collect();
 
         let (prompt, scripted) = match &job.task {
             Task::Command(argv) => {
@@ -62,6 +66,7 @@ impl Inputs {
                 return Ok(Self {
                     policy,
                     work,
+                    caches,
                     output_schema: None,
                     secrets,
                     extra_roots,
@@ -92,7 +97,17 @@ impl Inputs {
         let agent = agent(session, &mut policy, prompt, instructions, output_schema.as_ref())?;
         session.directory.write(ReportDir::SETTINGS, secrets.redact(&agent.settings()).as_bytes())?;
         let (work, trusted_files) = (Work::Agent(agent), files.paths.clone());
-        Ok(Self { policy, work, output_schema, secrets, extra_roots, model, trusted_files, _scripted: scripted })
+        Ok(Self {
+            policy,
+            work,
+            caches,
+            output_schema,
+            secrets,
+            extra_roots,
+            model,
+            trusted_files,
+            _scripted: scripted,
+        })
     }
 }
 

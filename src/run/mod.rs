@@ -2,6 +2,7 @@
 
 mod announce;
 mod boundary;
+mod caches;
 mod copying;
 mod deadline;
 mod ending;
@@ -62,8 +63,8 @@ async fn pipeline(session: &Session) -> Result<()> {
     let subject = boundary.subject(session, &inputs);
     let probing = journal.unless_stopped(inputs.work.probe(&subject, &events));
     let preparing = async {
-        let stage = journal.noted(copying.finish().await)?;
-        let jail = journal.unless_stopped(work::build_jail(session, &inputs, &boundary, &stage)).await?;
+        let (stage, caches) = journal.noted(copying.finish().await)?;
+        let jail = journal.unless_stopped(work::build_jail(session, &inputs, &boundary, &stage, &caches)).await?;
         Ok((stage, jail))
     };
     let (prepared, proof) = tokio::join!(preparing, probing);

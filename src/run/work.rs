@@ -12,7 +12,7 @@ use crate::base::verdict::{Failure, Result, Verdict};
 use crate::boundary::gateway::Gateway;
 use crate::boundary::jail::{Ending, Jail, Mount, Streams};
 use crate::boundary::probe::Proof;
-use crate::boundary::stage::{self, Stage};
+use crate::boundary::stage::{self, LentCache, Stage};
 use crate::boundary::work::Watch;
 
 /// A jail that is ready for the agent, with the sockets for its gateway.
@@ -23,6 +23,7 @@ pub(super) async fn build_jail(
     inputs: &Inputs,
     boundary: &Boundary,
     stage: &Stage,
+    caches: &[LentCache],
 ) -> Result<PreparedJail> {
     let mut plan = boundary.plan.clone();
     let program = inputs.work.equip(&mut plan, &session.checkout);
@@ -30,6 +31,7 @@ pub(super) async fn build_jail(
         |mount: stage::Mount| Mount::Bind { source: mount.source, target: mount.target, writable: mount.writable };
     plan.mounts.extend(stage.mounts().into_iter().map(bind));
     plan.overlay = stage.overlay().cloned();
+    inputs.caches.add_to(&mut plan, stage, caches);
     Jail::build(&plan, &boundary.scratch.join("jail"), program, &boundary.gateway.listeners()).await
 }
 

@@ -29,6 +29,15 @@ pub fn job_secrets(env: &Environment, policy: &Policy, root: &Path) -> Vec<(Stri
 
 /// Refuses a policy that would hand a real secret to the jail inside another variable.
 pub fn refuse_passed_secrets(env: &Environment, policy: &Policy, secrets: &Secrets) -> Result<()> {
+    for (name, value) in &policy.env.set {
+        if let Some(found) = secrets.find(value.as_bytes()).into_iter().find(|found| !found.decoy) {
+            let failure =
+                Failure::invalid(format!("env.set gives {name} a value that holds the secret of {}", found.label));
+            return Err(
+                failure.with_fix("take the secret out of the policy, and name it as the `credential` of a rule")
+            );
+        }
+    }
     for (name, value) in env.iter().filter(|(name, _)| is_passed(policy, name)) {
         let Some(found) = secrets.find(value.as_bytes()).into_iter().find(|found| !found.decoy) else { continue };
         let label = found.label;

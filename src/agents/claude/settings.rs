@@ -25,7 +25,8 @@ pub fn host_settings(policy: &Policy) -> Value {
 
 pub(super) fn for_jail(policy: &Policy, workspace: &Path, socat: Option<&Path>) -> Value {
     // The jail is the boundary, so the file tools get what commands have.
-    let writable = [workspace].into_iter().chain(SCRATCH_FOLDERS.map(Path::new));
+    let scratch = || SCRATCH_FOLDERS.map(Path::new).into_iter().chain(policy.files.lent.iter().map(AsRef::as_ref));
+    let writable = [workspace].into_iter().chain(scratch());
     let edits = writable.map(|folder| format!("Edit(/{}/**)", escape_pattern(folder)));
     let mut settings = locked_down(policy, ["Read".to_owned()].into_iter().chain(edits).collect());
     let denied = policy.agent.deny_tools.iter().map(String::as_str).chain(SCHEDULING_TOOLS);
@@ -42,7 +43,7 @@ pub(super) fn for_jail(policy: &Policy, workspace: &Path, socat: Option<&Path>) 
     sandbox["bwrapPath"] = NESTED_LAUNCHER.into();
     // Not from PATH, which may lead into the repository.
     sandbox["socatPath"] = socat.map(Path::to_string_lossy).into();
-    sandbox["filesystem"] = json!({ "allowWrite": SCRATCH_FOLDERS });
+    sandbox["filesystem"] = json!({ "allowWrite": scratch().map(Path::to_string_lossy).collect::<Value>() });
     // The gateway decides every request, so that each refusal is counted.
     sandbox["network"]["httpProxyPort"] = PROXY_PORT.into();
     sandbox["network"]["socksProxyPort"] = PROXY_PORT.into();

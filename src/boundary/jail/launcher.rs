@@ -1,5 +1,5 @@
-//! Starts bubblewrap. If the stage has an overlay or Cordon is root, a launcher process comes first: it mounts
-//! the overlay and switches to the jail's user.
+//! Starts bubblewrap. If there is an overlay or Cordon is root, a launcher process comes first: it mounts
+//! the overlays and switches to the jail's user.
 //!
 //! Bubblewrap must run as the jail's user, who cannot reach a toolchain below a 0700 `/root`. So the
 //! launcher, in a mount namespace of its own, first binds such sources where anyone can reach them.
@@ -16,7 +16,7 @@ use nix::mount::{MsFlags, mount};
 use nix::unistd::{Gid, Uid, setgroups, setresgid, setresuid};
 use serde::{Deserialize, Serialize};
 
-use super::helper::{NONE, helper, private_mounts};
+use super::helper::{NONE, helper};
 use super::plan::{Mount, Plan};
 use super::{bubblewrap, overlay};
 use crate::base::host::Owner;
@@ -30,16 +30,17 @@ const REACHABLE: &str = "/run";
 struct Launch {
     bubblewrap: PathBuf,
     owner: Option<Owner>,
-    overlay: Option<Overlay>,
+    stage: Option<Overlay>,
+    caches: Vec<Overlay>,
     mounts: Vec<Mount>,
 }
 
 pub(super) fn command(plan: &Plan, mounts: Vec<Mount>, folder: &Path) -> Result<Command> {
-    if plan.owner.is_none() && plan.overlay.is_none() {
+    if plan.owner.is_none() && plan.overlay.is_none() && plan.cache_overlays.is_empty() {
         return Ok(bubblewrap_command(&plan.bubblewrap, &mounts));
     }
-    let launch =
-        Launch { bubblewrap: plan.bubblewrap.clone(), owner: plan.owner, overlay: plan.overlay.clone(), mounts };
+    let (stage, caches) = (plan.overlay.clone(), plan.cache_overlays.clone());
+    let launch = Launch { bubblewrap: plan.bubblewrap.clone(), owner: plan.owner, stage, caches, mounts };
     // Beside the jail's folders, where its user cannot write.
     let file = plan.generated.join(folder.file_name().unwrap_or_default()).with_extension("json");
     fs::write(&file, serde_json::to_vec(&launch).or_boundary("encode the jail's mounts")?)
@@ -58,12 +59,9 @@ fn bubblewrap_command(program: &Path, mounts: &[Mount]) -> Command {
 /// The launcher process. Returns only on failure.
 pub(super) fn main(file: &Path) -> Result<Infallible> {
     let text = fs::read(file).or_boundary("read the jail's mounts")?;
-    let Launch { mut bubblewrap, owner, overlay, mut mounts } =
+    let Launch { mut bubblewrap, owner, stage, caches, mut mounts } =
         serde_json::from_slice(&text).or_boundary("decode the jail's mounts")?;
-    match &overlay {
-        Some(overlay) => overlay::enter(overlay)?,
-        None => private_mounts()?,
-    }
+    overlay::enter(stage.as_ref(), &caches)?;
     if let Some(owner) = owner {
         let sources = mounts.iter_mut().filter_map(|mount| match mount {
             Mount::Bind { source, .. } => Some(source),

@@ -1,9 +1,10 @@
-//! Mounts the stage's overlay, in a mount namespace that only the jail descends from.
+//! Mounts the overlays of the stage and the caches, in a mount namespace that only the jail descends from.
 //!
-//! The agent must own the files that it sees there. For root, the checkout is seen through a mount that maps its owner
+//! The agent must own the files that it sees there. For root, the lower layer is seen through a mount that maps its owner
 //! to the jail's user. An ordinary user owns it already, and needs a user namespace to mount at all.
 
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -33,31 +34,42 @@ pub fn can_overlay(overlay: &Overlay) -> bool {
 
 /// The trial's process.
 pub(super) fn trial(description: &OsStr) -> Result<()> {
-    enter(&serde_json::from_slice(description.as_encoded_bytes()).or_boundary("decode the overlay")?)
+    enter(Some(&serde_json::from_slice(description.as_encoded_bytes()).or_boundary("decode the overlay")?), &[])
 }
 
-/// Leaves this process in a new mount namespace, with the overlay on top of its upper layer.
-pub(super) fn enter(overlay: &Overlay) -> Result<()> {
-    if overlay.borrower.is_none() {
+/// Leaves this process in a new mount namespace, with each overlay on top of its upper layer.
+pub(super) fn enter(stage: Option<&Overlay>, caches: &[Overlay]) -> Result<()> {
+    // An ordinary user lends only what it owns, so any overlay names that user.
+    if let Some(overlay) = stage.or(caches.first()).filter(|overlay| overlay.borrower.is_none()) {
         own_user_namespace(overlay.lender).or_boundary("create a user namespace for the overlay")?;
     }
     private_mounts()?;
-    let (lower, work) = (overlay.spare.join("lower"), overlay.spare.join("work"));
-    fs::create_dir(&lower).and_then(|()| fs::create_dir(&work)).or_boundary("make the overlay's folders")?;
-    let lower = match overlay.borrower {
-        Some(borrower) => bind_with_mapped_owner(overlay, borrower, &lower)
-            .map(|()| &lower)
-            .or_boundary("map the checkout's owner")?,
-        None => &overlay.lower,
-    };
-    let git_dir = overlay.upper.join(".git");
+    let mut maps = IdMaps::new();
+    caches.iter().try_for_each(|cache| mount_overlay(cache, &mut maps))?;
+    let Some(stage) = stage else { return Ok(()) };
+    let git_dir = stage.upper.join(".git");
     let fresh = names_in(&git_dir);
-    mount_layers(lower, &overlay.upper, &work).or_boundary("mount the overlay")?;
+    mount_overlay(stage, &mut maps)?;
     // The checkout's `.git` holds its token. If it stays hidden, this kernel honours opaque folders.
     if names_in(&git_dir) != fresh {
         return Err(Failure::boundary("the overlay shows the checkout's own .git"));
     }
     Ok(())
+}
+
+/// For each lender's user and group, a user namespace that maps them to the jail's.
+type IdMaps = BTreeMap<(u32, u32), File>;
+
+fn mount_overlay(overlay: &Overlay, maps: &mut IdMaps) -> Result<()> {
+    let (lower, work) = (overlay.spare.join("lower"), overlay.spare.join("work"));
+    fs::create_dir(&lower).and_then(|()| fs::create_dir(&work)).or_boundary("make the overlay's folders")?;
+    let lower = match overlay.borrower {
+        Some(borrower) => bind_with_mapped_owner(overlay, borrower, &lower, maps)
+            .map(|()| &lower)
+            .or_boundary(format!("map the owner of {}", overlay.lower.display()))?,
+        None => &overlay.lower,
+    };
+    mount_layers(lower, &overlay.upper, &work).or_boundary(format!("mount an overlay of {}", overlay.lower.display()))
 }
 
 fn names_in(folder: &Path) -> BTreeSet<OsString> {
@@ -83,16 +95,24 @@ fn own_user_namespace(user: Owner) -> io::Result<()> {
     write_maps("self", user, user)
 }
 
+fn bind_with_mapped_owner(overlay: &Overlay, borrower: Owner, target: &Path, maps: &mut IdMaps) -> io::Result<()> {
+    let namespace = match maps.entry((overlay.lender.uid, overlay.lender.gid)) {
+        Entry::Occupied(known) => known.into_mut(),
+        Entry::Vacant(place) => place.insert(mapping_namespace(overlay.lender, borrower)?),
+    };
+    sys::bind_with_mapped_ids(&overlay.lower, target, namespace.as_fd())
+}
+
 /// The kernel takes a mount's map from a user namespace, and only a process can create one.
-fn bind_with_mapped_owner(overlay: &Overlay, borrower: Owner, target: &Path) -> io::Result<()> {
+fn mapping_namespace(lender: Owner, borrower: Owner) -> io::Result<File> {
     let mut holder = helper(NAMESPACE).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let process = holder.id().to_string();
     let namespace = (holder.stdout.take().ok_or(io::ErrorKind::BrokenPipe.into()))
         .and_then(|mut ready| ready.read_exact(&mut [0]))
-        .and_then(|()| write_maps(&process, overlay.lender, borrower))
+        .and_then(|()| write_maps(&process, lender, borrower))
         .and_then(|()| File::open(format!("/proc/{process}/ns/user")));
     holder.wait()?;
-    sys::bind_with_mapped_ids(&overlay.lower, target, namespace?.as_fd())
+    namespace
 }
 
 /// The holder's process: it lives until its standard input is closed.

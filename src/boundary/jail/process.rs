@@ -75,6 +75,7 @@ impl Jail {
             folder: program.folder,
             quota: plan.quota,
             writable: writable_folders(&mounts),
+            rewrites: plan.rewrites.clone(),
         };
         let (mut bubblewrap, mut control) =
             spawn(launcher::command(plan, mounts, folder)?).or_boundary("start bubblewrap")?;

@@ -25,6 +25,7 @@ pub(super) struct Start {
     pub quota: Quota,
     /// Where the jail can use up disk.
     pub writable: Vec<PathBuf>,
+    pub rewrites: Vec<(PathBuf, String)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -54,3 +54,46 @@ pub fn has_registry_login(path: &Path, contents: &[u8]) -> bool {
     NPM_SETTINGS.iter().any(|name| path.ends_with(name))
         && String::from_utf8_lossy(contents).lines().filter(is_setting).any(is_login)
 }
+
+/// Where Cargo, Gradle, Maven, Hugging Face and others keep logins, beside what they have downloaded.
+pub const IN_TOOL_HOME: [&str; 9] = [
+    "credentials",
+    "credentials.toml",
+    "credentials.json",
+    "gradle.properties",
+    "settings.xml",
+    "settings-security.xml",
+    "auth.json",
+    "token",
+    "stored_tokens",
+];
+
+/// Why a file is withheld from a cache for its name, if it is. `depth` counts the folders between it and the top.
+pub fn in_cache(path: &Path, depth: usize) -> Option<&'static str> {
+    let name = path.file_name()?;
+    let is_near_top = depth < 2;
+    // Deeper down, such a name belongs to a package's own files, which its checksum covers.
+    if is_near_top && IN_TOOL_HOME.iter().any(|known| name == *known) {
+        return Some("it is a credential file");
+    }
+    by_name(path).filter(|_| is_near_top || !name.as_bytes().starts_with(b".env"))
+}
+
+/// Whether a file of this name in a cache may record how a download was authorised.
+pub fn may_hold_login(path: &Path) -> bool {
+    NPM_SETTINGS.iter().any(|name| path.ends_with(name)) || records_urls(path)
+}
+
+/// Whether this is git's or Maven's record of a remote, with a password in the URL.
+pub fn has_url_login(path: &Path, contents: &[u8]) -> bool {
+    let has_password = |rest: &str| {
+        let authority = rest.split(['/', ' ', '\n']).next().unwrap_or_default();
+        authority.rsplit_once('@').is_some_and(|(login, _)| login.contains(':'))
+    };
+    records_urls(path) && String::from_utf8_lossy(contents).split("://").skip(1).any(has_password)
+}
+
+fn records_urls(path: &Path) -> bool {
+    ["config", "FETCH_HEAD", "resolver-status.properties"].iter().any(|name| path.ends_with(name))
+        || path.extension().is_some_and(|ending| ending == "lastUpdated")
+}

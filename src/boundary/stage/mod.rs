@@ -1,6 +1,7 @@
 //! Makes the copy of the checkout that the agent works on, and remembers what was in it.
 
 pub(crate) mod baseline;
+mod cache;
 pub(crate) mod claim;
 mod copy;
 mod credentials;
@@ -21,6 +22,7 @@ mod writer;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+pub(crate) use cache::{Cache, CacheLending, LentCache};
 pub use overlay::Overlay;
 pub use repository::{checkout_tokens, root_of};
 pub use scratch::Scratch;
@@ -109,6 +111,7 @@ impl Stage {
         let git = Git::find(options.env, &root)?;
         let withheld = Withheld {
             hide: PathSet::new(&options.files.hide, options.files.base(&start)),
+            show: PathSet::new(&options.files.show, options.files.base(&start)),
             report: report_folder(options, &root),
         };
         let writer = Writer { owner: options.owner, stopped: options.stopped };
@@ -129,7 +132,9 @@ impl Stage {
         let copier = Copier { checkout, copy: overlays.copy, reader, withheld: &withheld, overlays: &overlays, writer };
         let copied = copier.run()?;
         interrupted::check(&root, &copied.baseline)?;
-        let search = |secrets| Search { checkout, copy: overlays.copy, copied: &copied, secrets, writer }.run();
+        let search = |secrets| {
+            Search { checkout, copy: overlays.copy, copied: &copied, secrets, withheld: &withheld, writer }.run()
+        };
         let findings =
             secrets.map_or(Ok(Findings::default()), search).or_boundary("search the checkout for secrets")?;
         let Copied { mut baseline, repositories, lent } = copied;

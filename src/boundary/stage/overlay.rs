@@ -59,7 +59,9 @@ impl OverlayBuilder<'_> {
         folders.retain(|(path, scope)| {
             let may_lend = works != Some(false) && top.is_ignored(path, true) && !top.holds_tracked(path);
             let survey = may_lend.then(|| self.survey(path, scope).ok()).flatten();
-            let Some(survey) = survey.filter(|_| *works.get_or_insert_with(|| self.trial().unwrap_or(false))) else {
+            let Some(survey) = survey.filter(|_| {
+                *works.get_or_insert_with(|| self.overlay.is_mountable(self.writer, self.can_overlay).unwrap_or(false))
+            }) else {
                 return true;
             };
             lent.extend(survey);
@@ -112,7 +114,7 @@ impl OverlayBuilder<'_> {
 
     /// Fails unless the folder is large and an overlay would show it as a copy does.
     fn survey(&self, top: &Path, scope: &Scope) -> io::Result<Lent> {
-        self.check_plain(&self.checkout.folder(Path::new(""))?, top.as_os_str())?;
+        check_plain(&self.checkout.folder(Path::new(""))?, top.as_os_str(), self.overlay.lender)?;
         let folders = parallel::walk(top.to_owned(), |path, found| self.survey_folder(path, scope, found))?;
         if folders.iter().map(|(.., count)| count).sum::<usize>() < WORTH_LENDING {
             return Err(io::Error::other("it is small"));
@@ -133,10 +135,14 @@ impl OverlayBuilder<'_> {
         for (name, kind) in listing {
             let inner = path.join(&name);
             // A repository needs a `.git` of its own, and the gate compares kept files with their copies.
-            if name == ".git" || self.keep.covers(&inner, kind == FileType::Directory) {
+            // What `files.show` brings in must be searched, and only a copy is.
+            if name == ".git"
+                || self.withheld.is_shown_after_all(&inner)
+                || self.keep.covers(&inner, kind == FileType::Directory)
+            {
                 return Err(io::Error::other("it must be copied"));
             }
-            self.check_plain(&folder, &name)?;
+            check_plain(&folder, &name, self.overlay.lender)?;
             let entry = match kind {
                 _ if self.withheld.covers(&inner, kind, scope) => Entry::Withheld,
                 FileType::RegularFile => continue,
@@ -149,29 +155,31 @@ impl OverlayBuilder<'_> {
         }
         Ok((path, entries, count))
     }
+}
 
-    /// An overlay does not cross into another mount, and the agent could not remove a stranger's file.
-    fn check_plain(&self, parent: &OwnedFd, name: &OsStr) -> io::Result<()> {
-        let facts = fs::statx(parent, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::UID | StatxFlags::GID)?;
-        let is_mount = facts.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
-        let is_plain = !is_mount && Owner { uid: facts.stx_uid, gid: facts.stx_gid } == self.overlay.lender;
-        if is_plain { Ok(()) } else { Err(io::Error::other("it is a mount, or someone else's")) }
-    }
-
-    /// Whether the scratch can hold an upper layer, and the jail can mount one over this checkout.
-    fn trial(&self) -> io::Result<bool> {
+impl Overlay {
+    /// Whether the scratch can hold an upper layer, and the jail can mount one over this lower layer.
+    pub(super) fn is_mountable(&self, writer: Writer<'_>, can_overlay: &dyn Fn(&Self) -> bool) -> io::Result<bool> {
         let ours = Owner { uid: nix::unistd::geteuid().as_raw(), gid: nix::unistd::getegid().as_raw() };
-        if self.overlay.borrower.is_none() && self.overlay.lender != ours {
+        if self.borrower.is_none() && self.lender != ours {
             return Ok(false);
         }
-        let folder = self.overlay.spare.with_extension("trial");
-        let trial = Overlay { upper: folder.join("upper"), spare: folder.join("spare"), ..self.overlay.clone() };
-        [&trial.upper.join(".git"), &trial.spare].into_iter().try_for_each(|path| self.writer.folder(path))?;
+        let folder = self.spare.with_extension("trial");
+        let trial = Self { upper: folder.join("upper"), spare: folder.join("spare"), ..self.clone() };
+        [&trial.upper.join(".git"), &trial.spare].into_iter().try_for_each(|path| writer.folder(path))?;
         let upper = Tree::open(&trial.upper)?;
         make_opaque(&upper.folder(Path::new(".git"))?)?;
         white_out(&upper.folder(Path::new(""))?, OsStr::new(".env"))?;
-        Ok((self.can_overlay)(&trial))
+        Ok(can_overlay(&trial))
     }
+}
+
+/// An overlay does not cross into another mount, and the agent could not remove a stranger's file.
+pub(super) fn check_plain(parent: &OwnedFd, name: &OsStr, lender: Owner) -> io::Result<()> {
+    let facts = fs::statx(parent, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::UID | StatxFlags::GID)?;
+    let is_mount = facts.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
+    let is_plain = !is_mount && Owner { uid: facts.stx_uid, gid: facts.stx_gid } == lender;
+    if is_plain { Ok(()) } else { Err(io::Error::other("it is a mount, or someone else's")) }
 }
 
 fn make_opaque(folder: &OwnedFd) -> io::Result<()> {
@@ -182,6 +190,6 @@ fn make_opaque(folder: &OwnedFd) -> io::Result<()> {
 }
 
 /// To an overlay, the device 0:0 means that there is nothing by this name.
-fn white_out(folder: &OwnedFd, name: &OsStr) -> io::Result<()> {
+pub(super) fn white_out(folder: &OwnedFd, name: &OsStr) -> io::Result<()> {
     Ok(fs::mknodat(folder, name, FileType::CharacterDevice, Mode::empty(), 0)?)
 }

@@ -9,6 +9,7 @@ use rustix::fs::FileType;
 use super::baseline::{Entry, Scope};
 use super::copy::Copied;
 use super::tree::{self, Stamp, Tree};
+use super::withheld::Withheld;
 use super::writer::Writer;
 use super::{credentials, parallel};
 use crate::base::secrets::Secrets;
@@ -21,6 +22,8 @@ const FILE_COST: u64 = 4096;
 
 const TOO_LARGE: &str = "larger than 1 MiB";
 const OVER_BUDGET: &str = "too many files; those nearest the top were searched";
+const UNSEARCHABLE: &str =
+    "files.show names it, but it is over 1 MiB or unreadable, so it was not searched for secrets";
 const LENT: &str = "lent through an overlay; only the files directly in it were searched";
 
 #[derive(Default)]
@@ -43,6 +46,7 @@ pub struct Search<'a> {
     pub copy: &'a Tree,
     pub copied: &'a Copied,
     pub secrets: &'a Secrets,
+    pub withheld: &'a Withheld,
     pub writer: Writer<'a>,
 }
 
@@ -112,6 +116,7 @@ impl Search<'_> {
             let (budget, cost) = (&mut budgets[usize::from(candidate.is_ignored)], candidate.size + FILE_COST);
             let (path, reason) = match candidate.size {
                 _ if credentials::by_name(&candidate.path).is_some() => return true,
+                _ if self.withheld.is_shown_after_all(&candidate.path) => return true,
                 size if size > MAX_FILE_BYTES => (candidate.path.as_path(), TOO_LARGE),
                 _ if cost > *budget => (top_of(&candidate.path), OVER_BUDGET),
                 _ => {
@@ -129,7 +134,13 @@ impl Search<'_> {
         self.writer.go_on()?;
         let (path, mut findings, mut contents) = (&candidate.path, Findings::default(), Vec::new());
         let tree = if candidate.is_lent { self.checkout } else { self.copy };
-        if let Err(error) = tree.file(path).and_then(|(file, _)| file.take(MAX_FILE_BYTES).read_to_end(&mut contents)) {
+        let read = tree.file(path).and_then(|(file, _)| file.take(MAX_FILE_BYTES).read_to_end(&mut contents));
+        let is_shown = self.withheld.is_shown_after_all(path);
+        if is_shown && (read.is_err() || candidate.size > MAX_FILE_BYTES) && !candidate.scope.is_tracked(path) {
+            findings.held.push(Held { path: path.clone(), reason: UNSEARCHABLE.to_owned(), committed: None });
+            return Ok(findings);
+        }
+        if let Err(error) = read {
             findings.unsearched.insert(path.clone(), error.to_string());
             return Ok(findings);
         }
@@ -137,7 +148,8 @@ impl Search<'_> {
         scanner.feed(&contents);
         let found = scanner.found();
         let by_kind = credentials::by_name(path)
-            .or_else(|| credentials::has_registry_login(path, &contents).then_some("it holds a registry's login"));
+            .or_else(|| credentials::has_registry_login(path, &contents).then_some("it holds a registry's login"))
+            .filter(|_| !self.withheld.show.covers(path, false));
         if found.is_empty() && by_kind.is_none() {
             findings.unsearched.extend(scanner.opaque().map(|why| (path.clone(), why.to_owned())));
             return Ok(findings);
@@ -147,8 +159,10 @@ impl Search<'_> {
         // Hiding what git's own copy holds would gain nothing, since the jail has the history.
         let known = committed.as_deref().map(|committed| self.secrets.find(committed)).unwrap_or_default();
         let secret = found.iter().find(|found| !known.contains(found));
-        let reason =
-            secret.map(|found| format!("it holds the secret of {}", found.label)).or(by_kind.map(str::to_owned));
+        let despite = if self.withheld.show.covers(path, false) { ", which files.show never lets in" } else { "" };
+        let reason = secret
+            .map(|found| format!("it holds the secret of {}{despite}", found.label))
+            .or(by_kind.map(str::to_owned));
         if let Some(reason) = reason.filter(|_| committed.as_ref() != Some(&contents)) {
             findings.held.push(Held { path: path.clone(), reason, committed });
         }

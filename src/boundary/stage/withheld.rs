@@ -14,6 +14,7 @@ use crate::base::verdict::{Failure, Result};
 
 pub struct Withheld {
     pub hide: PathSet,
+    pub show: PathSet,
     /// The report folder, if it lies in the workspace.
     pub report: Option<PathBuf>,
 }
@@ -22,14 +23,20 @@ impl Withheld {
     pub fn covers(&self, path: &Path, kind: FileType, scope: &Scope) -> bool {
         let name = path.file_name().unwrap_or_default();
         let is_folder = kind == FileType::Directory;
-        if name == ".git" || self.hide.names(path, is_folder) {
+        let is_shown = || self.show.covers(path, is_folder);
+        if name == ".git" || (self.hide.names(path, is_folder) && !is_shown()) {
             return true;
         }
         // A folder called `.env` is a Python environment.
-        let unless_tracked = (!is_folder && credentials::by_name(path).is_some())
+        let unless_tracked = (!is_folder && credentials::by_name(path).is_some() && !is_shown())
             || self.is_in_report(path)
             || Claim::id_in(name, APPLY_PREFIX).is_some();
         unless_tracked && !scope.is_tracked(path) && !scope.holds_tracked(path)
+    }
+
+    /// Whether this file is in the stage only because `files.show` names it.
+    pub fn is_shown_after_all(&self, path: &Path) -> bool {
+        self.show.covers(path, false) && (credentials::by_name(path).is_some() || self.hide.covers(path, false))
     }
 
     /// Why the copy left this path out. `None` for git's and Cordon's own files, which nobody misses.
@@ -52,7 +59,11 @@ impl Withheld {
         if self.hide.is_empty() {
             return Ok(());
         }
-        let Some(path) = repository.tracked().find(|path| self.hide.covers(path, false)) else { return Ok(()) };
+        let Some(path) =
+            repository.tracked().find(|path| self.hide.covers(path, false) && !self.show.covers(path, false))
+        else {
+            return Ok(());
+        };
         let reason = format!("files.hide names {}, which git tracks, so the history would show it", path.display());
         Err(Failure::invalid(reason).with_fix("narrow the pattern in files.hide so that it names untracked files only"))
     }

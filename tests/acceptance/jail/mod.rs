@@ -1,8 +1,11 @@
 //! What a command finds inside the jail.
 
+mod caches;
+mod given;
 mod hosts;
 mod mounts;
 mod toolchains;
+mod versions;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};

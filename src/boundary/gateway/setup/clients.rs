@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::layout::{DNS, MODEL};
-use super::{PROXY, Setup, truststore};
+use super::{PROXY, Setup, nss, truststore};
 use crate::boundary::gateway::provider::ModelUpstream;
 use crate::boundary::gateway::upstream::SYSTEM_BUNDLES;
-use crate::boundary::jail::plan::HOSTNAME;
+use crate::boundary::jail::plan::{HOME, HOSTNAME};
 use crate::trust::JAIL_CA_VARIABLES;
 
 const BUNDLE: &str = "/.cordon/ca.pem";
 const JAVA_STORE: &str = "/.cordon/ca.jks";
+/// Below the home. Newer releases of Chromium use another folder, but only if this one is absent.
+const NSS_STORE: &str = ".pki/nssdb/cert9.db";
 const GIT_CONFIG: &str = "/.cordon/gateway.gitconfig";
 const SYSTEM_JAVA_STORES: [&str; 2] = ["/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"];
 
@@ -36,7 +38,7 @@ impl Setup {
         variables.chain(model_variables(self.model.as_ref(), &self.model_placeholder)).collect()
     }
 
-    /// Files to mount read-only in the jail, by their absolute paths there.
+    /// Files for the jail, by their absolute paths there.
     pub fn files(&self) -> Vec<(PathBuf, Vec<u8>)> {
         let mut trusted = vec![self.authority.certificate().clone()];
         // Only through a tunnel or a service does a client ever see another certificate.
@@ -51,6 +53,7 @@ impl Setup {
         ]);
         files.extend(present_under_etc(&SYSTEM_BUNDLES).chain([BUNDLE.into()]).map(|path| (path, pem.clone())));
         files.extend(present_under_etc(&SYSTEM_JAVA_STORES).chain([JAVA_STORE.into()]).map(|path| (path, jks.clone())));
+        files.extend(nss::database(self.authority.certificate()).map(|store| (Path::new(HOME).join(NSS_STORE), store)));
         if !self.credentials.is_empty() {
             files.insert(GIT_CONFIG.into(), self.git_config().into_bytes());
         }

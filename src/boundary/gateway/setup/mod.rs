@@ -4,6 +4,7 @@ mod authority;
 mod clients;
 mod layout;
 mod mcp;
+mod nss;
 mod truststore;
 
 use std::collections::BTreeMap;
@@ -40,7 +41,7 @@ pub struct Setup {
     pub(super) agent: Arc<Agent>,
     pub(super) mcp_servers: BTreeMap<String, McpRoute>,
     pub(super) timeouts: Timeouts,
-    /// The runner's `JAVA_TOOL_OPTIONS`, if the policy passes it in.
+    /// The `JAVA_TOOL_OPTIONS` that the policy sets or passes in.
     java_options: Option<String>,
 }
 
@@ -80,6 +81,7 @@ impl Setup {
         // A plain command gets no MCP server, so it needs none of their credentials.
         let mcp_servers = if model.is_some() { mcp::remote_servers(policy, env)? } else { BTreeMap::new() };
         let passes_java_options = policy.env.pass.iter().any(|name| name == "JAVA_TOOL_OPTIONS");
+        let passed_java_options = env.get("JAVA_TOOL_OPTIONS").filter(|_| passes_java_options);
         Ok(Self {
             network: Arc::new(policy.network.clone()),
             layout: Arc::new(Layout::of(&policy.network)),
@@ -93,7 +95,7 @@ impl Setup {
             agent: Arc::new(policy.agent.clone()),
             mcp_servers,
             timeouts: TIMEOUTS,
-            java_options: env.get("JAVA_TOOL_OPTIONS").filter(|_| passes_java_options).map(str::to_owned),
+            java_options: policy.env.set.get("JAVA_TOOL_OPTIONS").cloned().or(passed_java_options.map(str::to_owned)),
         })
     }
 

@@ -1,5 +1,6 @@
 //! Process 1 of the jail. When it returns, the kernel ends every other process in there.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -34,6 +35,14 @@ pub fn main() -> Result<()> {
     let streams = hand_out(&control, &greeting).or_boundary("hand out the jail's sockets")?;
     let Some(start) = receive::<Start>(&mut incoming)? else { return Ok(()) };
     limit(start.quota.processes).or_boundary("limit the jail's processes")?;
+    for (path, contents) in &start.rewrites {
+        // These only spare a tool a rebuild, so a file that is hidden or read-only may stay as it is.
+        let _ = File::options()
+            .write(true)
+            .truncate(true)
+            .open(path)
+            .and_then(|mut file| file.write_all(contents.as_bytes()));
+    }
     let meter = Meter::new(&start).or_boundary("measure the jail")?;
     let ending = match spawn(&start, streams) {
         Ok(child) => supervise(child, &control, meter).or_boundary("watch the jail")?,

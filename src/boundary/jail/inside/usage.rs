@@ -1,5 +1,6 @@
 //! Measures the jail against its quota. Sampling needs no cgroup, which few runners delegate.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -71,6 +72,9 @@ impl Meter {
     fn written(&mut self) -> u64 {
         let began = Instant::now();
         let mut folders = self.writable.clone();
+        // A cache shows at its own path and in the home, and counts once.
+        let mut seen = HashSet::new();
+        folders.retain(|folder| folder.metadata().is_ok_and(|meta| seen.insert((meta.dev(), meta.ino()))));
         let mut bytes = 0;
         while let Some(folder) = folders.pop() {
             // Entries come and go under us. The reserve still guards whatever is missed.

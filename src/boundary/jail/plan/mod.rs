@@ -1,7 +1,9 @@
 //! What a jail holds, as plain data. The probes' jails and the agent's are built from one plan.
 
+mod caches;
 mod etc;
 mod readable;
+mod shims;
 mod toolchains;
 mod variables;
 
@@ -14,6 +16,7 @@ use crate::base::host::{Environment, Owner, Places, SYSTEM_FOLDERS};
 use crate::base::verdict::{Result, Step};
 use crate::boundary::stage::Overlay;
 use crate::policy::Policy;
+pub use caches::{CacheFolder, leads_through, lend};
 
 pub const HOME: &str = "/home/cordon-agent";
 /// Below [`HOME`].
@@ -99,6 +102,11 @@ pub struct Plan {
     pub variables: BTreeMap<String, String>,
     pub quota: Quota,
     pub overlay: Option<Overlay>,
+    pub cache_overlays: Vec<Overlay>,
+    /// New contents for files of the stage, written from inside the jail before the program starts.
+    pub rewrites: Vec<(PathBuf, String)>,
+    /// Where a command may not run the tool that it would run outside.
+    pub warnings: Vec<String>,
 }
 
 pub struct PlanOptions<'a> {
@@ -127,14 +135,20 @@ impl Plan {
             variables: BTreeMap::new(),
             quota: Quota { processes: limits.processes, memory: limits.memory, disk: limits.disk },
             overlay: None,
+            cache_overlays: Vec::new(),
+            rewrites: Vec::new(),
+            warnings: Vec::new(),
         };
         plan.add_system();
-        toolchains::add(&mut plan, env);
+        let on_path = toolchains::add(&mut plan, env);
         readable::add(&mut plan, &policy.files.read, env)?;
+        shims::add(&mut plan, &on_path.shown, env);
+        plan.warnings.extend(on_path.warnings(&plan));
         plan.add_own_programs()?;
         etc::add(&mut plan)?;
         plan.cover_private_folders();
-        plan.variables = variables::for_jail(&plan, env, &policy.env.pass);
+        let variables = variables::for_jail(&plan, env, &policy.env);
+        plan.variables.extend(variables);
         Ok(plan)
     }
 
@@ -218,6 +232,7 @@ fn identity_files() -> [(PathBuf, Vec<u8>); 4] {
 }
 
 /// Where a path really is, and the links on the way there.
+#[derive(Clone)]
 struct Route {
     real: PathBuf,
     links: Vec<(PathBuf, PathBuf)>,

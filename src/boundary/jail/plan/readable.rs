@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{HOME, Mount, Plan, Route};
-use crate::base::host::Environment;
+use crate::base::host::{Environment, Places};
 use crate::base::verdict::{Failure, Result, Step};
 
 pub(super) fn add(plan: &mut Plan, entries: &[String], env: &Environment) -> Result<()> {
@@ -15,7 +15,7 @@ pub(super) fn add(plan: &mut Plan, entries: &[String], env: &Environment) -> Res
             None => entry.into(),
         };
         let route = Route::to(&path).or_invalid(&step)?;
-        if let Some(objection) = objection(plan, &route) {
+        if let Some(objection) = objection(&plan.places, &route) {
             let failure = Failure::invalid(format!("could not {step}: {objection}"));
             return Err(failure.with_fix("name only the files or folders that the job needs"));
         }
@@ -27,11 +27,11 @@ pub(super) fn add(plan: &mut Plan, entries: &[String], env: &Environment) -> Res
     Ok(())
 }
 
-fn objection(plan: &Plan, route: &Route) -> Option<String> {
+pub(super) fn objection(places: &Places, route: &Route) -> Option<String> {
     let real = &route.real;
-    if route.touches(&plan.places.workspace) {
+    if route.touches(&places.workspace) {
         Some("it lies in the checkout, of which the agent has its own copy".to_owned())
-    } else if let Some(private) = plan.places.exposed_by(real) {
+    } else if let Some(private) = places.exposed_by(real) {
         Some(format!("it would show all of {}", private.display()))
     } else if ["/proc", "/dev", "/run"].iter().any(|folder| real.starts_with(folder))
         || !(real.is_dir() || real.is_file())

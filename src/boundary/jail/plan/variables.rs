@@ -1,31 +1,31 @@
-//! The jail's environment: a short list of harmless names, and `env.pass`.
+//! The jail's environment: a short list of harmless names, `env.pass` and `env.set`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{HOME, Plan};
+use super::{HOME, Plan, shims};
 use crate::base::host::Environment;
+use crate::policy::Env;
 
-const HARMLESS: &[&str] = &[
-    "CI",
-    "LANG",
-    "LANGUAGE",
-    "LC_ALL",
-    "LC_CTYPE",
-    "TZ",
-    "TERM",
-    "NO_COLOR",
-    "RUSTUP_TOOLCHAIN",
-    "PYENV_VERSION",
-    "RBENV_VERSION",
-];
+const HARMLESS: &[&str] =
+    &["CI", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "TERM", "NO_COLOR", "RUSTUP_TOOLCHAIN", "GOTOOLCHAIN"];
 /// Passed only if the folder that they name is in the jail.
-const TOOLCHAIN_FOLDERS: &[&str] = &["JAVA_HOME", "GOROOT", "DOTNET_ROOT", "PYENV_ROOT", "RBENV_ROOT", "VIRTUAL_ENV"];
+const TOOLCHAIN_FOLDERS: &[&str] = &[
+    "JAVA_HOME",
+    "GOROOT",
+    "DOTNET_ROOT",
+    "PYENV_ROOT",
+    "RBENV_ROOT",
+    "NODENV_ROOT",
+    "GOENV_ROOT",
+    "ASDF_DIR",
+    "VIRTUAL_ENV",
+];
 const SYSTEM_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 
-pub(super) fn for_jail(plan: &Plan, env: &Environment, pass: &[String]) -> BTreeMap<String, String> {
+pub(super) fn for_jail(plan: &Plan, env: &Environment, policy: &Env) -> BTreeMap<String, String> {
     let present = |name: &str| -> Vec<PathBuf> {
-        std::env::split_paths(env.get(name).unwrap_or_default()).filter(|folder| is_present(plan, folder)).collect()
+        std::env::split_paths(env.get(name).unwrap_or_default()).filter_map(|folder| inside(plan, folder)).collect()
     };
     let mut search = present("PATH");
     let missing: Vec<_> =
@@ -39,11 +39,20 @@ pub(super) fn for_jail(plan: &Plan, env: &Environment, pass: &[String]) -> BTree
         .map(|(name, folders)| (name.to_owned(), joined(&folders)))
         .collect();
 
-    let is_passed = |name: &str| HARMLESS.contains(&name) || pass.iter().any(|passed| passed == name);
+    let is_passed = |name: &str| {
+        HARMLESS.contains(&name) || shims::chooses_version(name) || policy.pass.iter().any(|passed| passed == name)
+    };
     let own = [("HOME", HOME), ("USER", "agent"), ("LOGNAME", "agent"), ("SHELL", "/bin/bash")];
     let passed = env.iter().filter(|(name, _)| is_passed(name));
     variables.extend(passed.chain(own).map(|(name, value)| (name.to_owned(), value.to_owned())));
+    variables.extend(policy.set.clone());
     variables
+}
+
+/// The path by which the jail reaches a folder. It has no link under `/run`, where fnm keeps its own.
+fn inside(plan: &Plan, folder: PathBuf) -> Option<PathBuf> {
+    let folder = Some(folder).filter(|folder| is_present(plan, folder))?;
+    if folder.starts_with("/run") { folder.canonicalize().ok() } else { Some(folder) }
 }
 
 fn is_present(plan: &Plan, folder: &Path) -> bool {

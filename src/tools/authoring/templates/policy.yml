@@ -13,6 +13,11 @@ network:
   #   fail   the first refusal ends the job
   on_blocked: count
 
+files:
+  # Lends the package managers' caches, so that what an earlier step installed or built works inside.
+  # The agent can read them. What it writes there is thrown away.
+  caches: auto
+
 limits:
   timeout: 30m
   budget_usd: 10

@@ -1,0 +1,64 @@
+//! Finds a cache from the runner's variables and the user's settings. Nothing in the checkout has a say.
+
+use std::path::{Path, PathBuf};
+
+use super::known::{Known, Location};
+use crate::base::host::Environment;
+use crate::boundary::jail::plan::leads_through;
+
+pub(super) struct Located {
+    pub known: &'static Known,
+    /// As the tool spells it, links included.
+    pub path: PathBuf,
+    /// The tool's own variable, if that is where the path came from.
+    pub variable: Option<&'static str>,
+}
+
+pub(super) fn locate(known: &'static Known, env: &Environment, workspace: &Path) -> Option<Located> {
+    let configured = known.locations.iter().find_map(|location| match *location {
+        Location::Variable(name, below) => {
+            // `GOPATH` is a list, of which Go uses the first.
+            let folder = in_home(env.get(name)?.split(':').next()?, env)?;
+            Some(if below.is_empty() { (folder, Some(name)) } else { (folder.join(below), None) })
+        }
+        Location::Setting(file, key) => Some((in_home(&setting(file, key, env, workspace)?, env)?, None)),
+        Location::ForRoot(path) => {
+            (nix::unistd::geteuid().is_root() && Path::new(path).is_dir()).then(|| (path.into(), None))
+        }
+        Location::AboveCheckout(name) => {
+            Some((workspace.ancestors().skip(1).map(|above| above.join(name)).find(|path| path.is_dir())?, None))
+        }
+    });
+    let (path, variable) = configured.or_else(|| Some((env.path("HOME")?.join(known.default), None)))?;
+    Some(Located { known, path: path.components().collect(), variable })
+}
+
+/// `None` for a relative path, which would count from the checkout.
+pub(super) fn in_home(text: &str, env: &Environment) -> Option<PathBuf> {
+    match ["~/", "${user.home}/", "${HOME}/"].iter().find_map(|home| text.strip_prefix(home)) {
+        Some(rest) => Some(env.path("HOME")?.join(rest.trim_start_matches('/'))),
+        None => Some(PathBuf::from(text)).filter(|path| path.is_absolute()),
+    }
+}
+
+fn setting(file: &str, key: &str, env: &Environment, workspace: &Path) -> Option<String> {
+    let moved = file.strip_prefix(".config/").and_then(|rest| Some(env.path("XDG_CONFIG_HOME")?.join(rest)));
+    let file = moved.or_else(|| Some(env.path("HOME")?.join(file)))?;
+    // A job may keep its home in the checkout, where a pull request could supply the file.
+    if !file.is_file() || leads_through(&file, workspace) {
+        return None;
+    }
+    value_of(&std::fs::read_to_string(file).ok()?, key)
+}
+
+/// Reads a line of the form `key=value`, `key: "value"` or `<key>value</key>`.
+fn value_of(text: &str, key: &str) -> Option<String> {
+    let value = |line: &str| {
+        let rest = line.trim().strip_prefix(key)?.trim_start().strip_prefix(['=', ':', '>'])?;
+        Some(rest.split("</").next()?.trim().trim_matches(['"', '\'']).to_owned())
+    };
+    // Maven's sample settings have this key inside a comment.
+    let mut parts = text.split("<!--");
+    let live = parts.next().into_iter().chain(parts.filter_map(|part| Some(part.split_once("-->")?.1)));
+    live.flat_map(str::lines).filter_map(value).last()
+}

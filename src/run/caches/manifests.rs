@@ -1,0 +1,63 @@
+//! Lists the file names in a checkout, to tell which package managers it uses.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::FileType;
+
+use super::known::USES_PLAYWRIGHT;
+use crate::boundary::stage::tree::{self, Tree};
+
+/// Those nearest the top are read, so that a huge checkout does not delay the start.
+const MAX_FOLDERS: usize = 1000;
+const MAX_MANIFEST_BYTES: u64 = 256 << 10;
+/// These hold other projects' manifests.
+const DEPENDENCIES: [&str; 5] = ["node_modules", "target", "vendor", "venv", "testdata"];
+const LISTS_DEPENDENCIES: [&str; 4] = ["package.json", "pyproject.toml", "requirements*", "pom.xml"];
+
+/// Each name, with the folders that have it.
+pub(super) struct Manifests(BTreeMap<String, Vec<PathBuf>>);
+
+impl Manifests {
+    /// `start` is the working directory, from `workspace`. What cannot be read only means that less is lent.
+    pub fn find(workspace: &Path, start: &Path) -> Self {
+        let mut names: BTreeMap<String, Vec<PathBuf>> = BTreeMap::new();
+        let Ok(checkout) = Tree::open(workspace) else { return Self(names) };
+        let mut waiting: VecDeque<PathBuf> = start.ancestors().map(Path::to_owned).collect();
+        let mut seen = BTreeSet::new();
+        while let Some(path) = waiting.pop_front().filter(|_| seen.len() < MAX_FOLDERS) {
+            let Some(folder) = checkout.folder(&path).ok().filter(|_| seen.insert(path.clone())) else { continue };
+            for (name, kind) in tree::list(&folder).unwrap_or_default() {
+                let (inner, name) = (path.join(&name), name.to_string_lossy().into_owned());
+                if kind == FileType::Directory {
+                    waiting.extend((!name.starts_with('.') && !DEPENDENCIES.contains(&&*name)).then_some(inner));
+                    continue;
+                }
+                if matches_any(&LISTS_DEPENDENCIES, &name) && names_playwright(&checkout, &inner) {
+                    names.entry(USES_PLAYWRIGHT.to_owned()).or_default();
+                }
+                names.entry(name).or_default().push(path.clone());
+            }
+        }
+        Self(names)
+    }
+
+    pub fn folders_with(&self, name: &str) -> impl Iterator<Item = &PathBuf> {
+        self.0.get(name).into_iter().flatten()
+    }
+
+    pub fn has_any(&self, patterns: &[&str]) -> bool {
+        self.0.keys().any(|name| matches_any(patterns, name))
+    }
+}
+
+fn matches_any(patterns: &[&str], name: &str) -> bool {
+    patterns.iter().any(|pattern| pattern.strip_suffix('*').map_or(*pattern == name, |start| name.starts_with(start)))
+}
+
+fn names_playwright(checkout: &Tree, path: &Path) -> bool {
+    let mut text = Vec::new();
+    let read = checkout.file(path).and_then(|(file, _)| file.take(MAX_MANIFEST_BYTES).read_to_end(&mut text));
+    read.is_ok() && memchr::memmem::find(&text, b"playwright").is_some()
+}
