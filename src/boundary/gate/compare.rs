@@ -11,8 +11,10 @@ use rustix::fs::{CWD, FileType};
 
 use super::budget::Budget;
 use super::change::{Change, Version};
+use super::discard::{FinalRules, FinalScope};
+use super::lfs;
 use super::refusal::refused;
-use super::rules::{IN_GIT_DIR, SPECIAL};
+use super::rules::{IN_GIT_DIR, Rules, SPECIAL};
 use super::size::MAX_PATCH_BYTES;
 use crate::base::event::RefusedPath;
 use crate::base::verdict::{Result, Step};
@@ -95,10 +97,10 @@ impl<'a> Sides<'a> {
     }
 }
 
-pub fn compare(sides: &Sides<'_>, keep: &PathSet) -> Result<Difference> {
+pub fn compare(sides: &Sides<'_>, keep: &PathSet, rules: &Rules) -> Result<Difference> {
     let leftovers = PathSet::new(&[AGENT_LEFTOVERS], Path::new(""));
-    let walker = Walker { stage: sides.stage, sides, keep, leftovers };
-    let top = Task { path: PathBuf::new(), scope: Scope::default(), withheld: false };
+    let walker = Walker { stage: sides.stage, sides, keep, leftovers, rules, final_rules: FinalRules::new(sides) };
+    let top = Task { path: PathBuf::new(), scope: Scope::default(), end: FinalScope::default(), withheld: false };
     let parts = parallel::walk(top, |task, found| {
         walker.visit(&task, found).or_boundary(format_args!("read ./{} in the stage", task.path.display()))
     })?;
@@ -117,6 +119,7 @@ struct Task {
     path: PathBuf,
     /// For a folder that the baseline does not have.
     scope: Scope,
+    end: FinalScope,
     /// The checkout has something here that the agent never saw.
     withheld: bool,
 }
@@ -126,6 +129,8 @@ struct Walker<'a> {
     sides: &'a Sides<'a>,
     keep: &'a PathSet,
     leftovers: PathSet,
+    rules: &'a Rules,
+    final_rules: FinalRules<'a>,
 }
 
 /// One entry of the stage as it is now.
@@ -136,6 +141,7 @@ struct Found<'a> {
     path: PathBuf,
     was: Option<&'a Entry>,
     scope: &'a Scope,
+    end: &'a FinalScope,
     withheld: bool,
 }
 
@@ -149,31 +155,34 @@ impl Walker<'_> {
             // An overlay marks what is gone with a device. The agent cannot make one.
             listing.retain(|(_, kind)| *kind != FileType::CharacterDevice);
         }
+        let present: HashSet<_> = listing.iter().map(|(name, _)| name.as_os_str()).collect();
+        let end = &self.final_rules.read(&task.path, &task.end, |name| present.contains(OsStr::new(name)));
         let mut out = Difference::default();
         for (name, kind) in &listing {
             self.sides.budget.may_read()?;
             let was = known.and_then(|known| known.entries.get(name));
             let withheld = task.withheld || matches!(was, Some(Entry::Withheld));
-            let found = Found { folder, name, kind: *kind, path: task.path.join(name), was, scope, withheld };
+            let found = Found { folder, name, kind: *kind, path: task.path.join(name), was, scope, end, withheld };
             match (was, kind) {
                 (Some(Entry::GitDir), _) => {}
                 (_, FileType::Directory) => tasks.extend(self.on_folder(found, &mut out)?),
                 _ => self.on_file(&found, &mut out)?,
             }
         }
-        let present: HashSet<_> = listing.iter().map(|(name, _)| name).collect();
-        for (name, was) in known.iter().flat_map(|known| &known.entries).filter(|(name, _)| !present.contains(name)) {
+        let entries = known.iter().flat_map(|known| &known.entries);
+        for (name, was) in entries.filter(|(name, _)| !present.contains(name.as_os_str())) {
             self.on_gone(task.path.join(name), was, scope, &mut out);
         }
         Ok(out)
     }
 
     fn on_folder(&self, found: Found<'_>, out: &mut Difference) -> io::Result<Option<Task>> {
-        let Found { path, scope, withheld, .. } = found;
+        let Found { path, scope, end, withheld, .. } = found;
         if !matches!(found.was, Some(Entry::Folder)) {
             found.was.into_iter().for_each(|was| self.on_gone(path.clone(), was, scope, out));
             if let Some(reason) = bad_path_reason(&path, found.name) {
-                if !scope.is_ignored(&path, true) || self.keep.covers(&path, true) {
+                let is_ignored = scope.is_ignored(&path, true) || end.discards(&path, true, self.rules);
+                if !is_ignored || self.keep.covers(&path, true) {
                     out.refused.push(refused(&path, reason));
                 }
                 return Ok(None);
@@ -184,11 +193,12 @@ impl Walker<'_> {
         }
         tree::unlock(found.folder, found.name, &Stamp::at(found.folder, found.name)?, 0o500)?;
         let is_known = matches!(found.was, Some(Entry::Folder));
-        Ok(Some(Task { scope: if is_known { Scope::default() } else { scope.enter(&path) }, path, withheld }))
+        let scope = if is_known { Scope::default() } else { scope.enter(&path) };
+        Ok(Some(Task { scope, end: end.enter(&path), path, withheld }))
     }
 
     fn on_file(&self, found: &Found<'_>, out: &mut Difference) -> io::Result<()> {
-        let Found { folder, name, path, scope, .. } = found;
+        let Found { folder, name, path, scope, end, .. } = found;
         let after = match found.kind {
             FileType::RegularFile => Some(Version::File(Stamp::at(folder, name)?)),
             FileType::Symlink => Some(Version::Link(tree::read_link(folder, name)?)),
@@ -209,7 +219,7 @@ impl Walker<'_> {
         if before.is_none() && self.stage.withheld.is_in_report(path) {
             return Ok(());
         }
-        let kept = scope.is_ignored(path, false);
+        let kept = scope.is_ignored(path, false) || before.is_none() && end.discards(path, false, self.rules);
         if kept && !self.keep.covers(path, false) {
             out.ignored_dropped += 1;
             return Ok(());
@@ -236,7 +246,8 @@ impl Walker<'_> {
         let Some(Version::File(now)) = after else { return Ok(false) };
         tree::unlock(found.folder, found.name, now, 0o400)?;
         let Some(Version::File(then)) = before else { return Ok(false) };
-        self.sides.equals_original(&found.path, then, &tree::open_file(found.folder, found.name)?)
+        let is_equal = self.sides.equals_original(&found.path, then, &tree::open_file(found.folder, found.name)?)?;
+        Ok(is_equal || lfs::is_same_object(self.sides, &found.path, then, now)?)
     }
 
     fn on_gone(&self, path: PathBuf, was: &Entry, scope: &Scope, out: &mut Difference) {

@@ -7,6 +7,8 @@ mod commits;
 mod compare;
 mod contents;
 mod diff;
+mod discard;
+mod lfs;
 mod patch;
 mod refusal;
 mod replacement;
@@ -62,11 +64,12 @@ pub(crate) fn review_within(
     folders: &[&Path],
 ) -> Result<Review> {
     let sides = Sides::open(stage, budget)?;
-    let mut difference = compare::compare(&sides, &PathSet::new(&files.keep, files.base(&stage.start)))?;
+    let rules = rules_for(stage, files, also_protected);
+    let mut difference = compare::compare(&sides, &PathSet::new(&files.keep, files.base(&stage.start)), &rules)?;
     tracing::debug!(changes = difference.changes.len(), dropped = difference.ignored_dropped, "compared the stage");
     if !difference.changes.is_empty() {
         difference.refused.extend(size::take_oversize(&mut difference.changes));
-        difference.refused.extend(judge(stage, &sides, files, also_protected, &difference.changes));
+        difference.refused.extend(judge(stage, &sides, &rules, &difference.changes));
     }
     let (mut inspector, mut patch) = (Inspector::new(&sides, secrets), Patch::default());
     let differ = Differ { git: &stage.git, folders, sha256: uses_sha256(stage), budget };
@@ -82,18 +85,14 @@ pub(crate) fn review_within(
     Ok(Review::new(difference, patch, small_end, inspector, &commits::subjects(&sides.copy), secrets))
 }
 
-fn judge(
-    stage: &Stage,
-    sides: &Sides<'_>,
-    files: &Files,
-    also_protected: &[PathBuf],
-    changes: &[Change],
-) -> Vec<RefusedPath> {
+fn rules_for(stage: &Stage, files: &Files, also_protected: &[PathBuf]) -> Rules {
     let named = also_protected.iter().map(|path| stage.root().join(&stage.start).join(path));
     let spellings = named.flat_map(|path| [resolve(&path), path]);
     let inside = spellings.filter_map(|path| Some(path.strip_prefix(stage.root()).ok()?.to_owned()));
-    let rules = Rules::new(files, files.base(&stage.start), inside.chain(stage.run_by_git.iter().cloned()).collect());
+    Rules::new(files, files.base(&stage.start), inside.chain(stage.run_by_git.iter().cloned()).collect())
+}
 
+fn judge(stage: &Stage, sides: &Sides<'_>, rules: &Rules, changes: &[Change]) -> Vec<RefusedPath> {
     let edits: Vec<_> = changes.iter().map(|change| (change.path.clone(), change.outcome())).collect();
     let open = &|path: &Path| Ok(Box::new(sides.checkout.file(path)?.0) as _);
     let contents = Contents { paths: stage.baseline.project_files(), open };

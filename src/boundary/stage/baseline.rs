@@ -93,6 +93,17 @@ impl Scope {
         self.add_rules(&repository.path, &repository.excludes);
     }
 
+    /// Begins the repository that `other` lies in.
+    pub fn begin_repository_of(&mut self, other: &Self) {
+        other.repository.iter().for_each(|repository| self.begin_repository(Arc::clone(repository)));
+    }
+
+    /// Tracked files are still not ignored.
+    #[must_use]
+    pub fn ignoring_everything(self) -> Self {
+        Self { folder_ignored: true, ..self }
+    }
+
     pub fn add_rules(&mut self, folder: &Path, ignore_file: &[u8]) {
         let fold_case = self.repository.as_ref().is_some_and(|repository| repository.config.is_on("core.ignorecase"));
         self.rules.push(Arc::new((folder.to_owned(), Patterns::parse(ignore_file, fold_case))));

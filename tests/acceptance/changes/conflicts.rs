@@ -1,6 +1,7 @@
 //! Another process writes in the checkout while the agent works.
 
 use super::site::Site;
+use crate::support::no_match;
 
 /// A clean, an edited, an untracked and a converted file, all older than the index.
 fn mixed() -> Site {
@@ -48,7 +49,7 @@ fn the_patch_of_a_file_that_both_sides_edited_is_against_what_the_run_found() {
     let ran = site.run_while("echo agent | tee -a *", "echo someone | tee -a *").ended(6);
     assert!(!ran.patch_text().contains("someone"), "{}", ran.patch_text());
     assert!(ran.changes.diffstat.iter().all(|stat| (stat.insertions, stat.deletions) == (1, 0)));
-    site.sh("grep -q someone dirty; ! grep -q agent *");
+    site.sh(&format!("grep -q someone dirty; {}", no_match("agent *")));
     found.git_apply(&ran.patch);
     assert_eq!(found.sh("grep -l agent * | xargs"), format!("{FILES}\n"));
 }

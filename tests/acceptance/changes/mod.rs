@@ -6,6 +6,8 @@ mod claude;
 mod conflicts;
 mod faults;
 mod full_disks;
+mod git;
+mod ignored;
 mod interruptions;
 mod obeyed;
 mod overlay;

@@ -30,6 +30,11 @@ impl Rules {
         Self(Protection::new(files, start, in_use))
     }
 
+    /// By its name alone.
+    pub(super) fn protects(&self, path: &Path) -> bool {
+        self.0.reason(path, false).is_some()
+    }
+
     /// The whole decision, for `cordon run` and `cordon publish` alike. `contents` are those of `before`, in which
     /// protected files can import or include others.
     pub(crate) fn judge_with_contents(
