@@ -25,6 +25,8 @@ pub struct Issued {
     values: Mutex<VecDeque<Value>>,
     /// The digest of each URL with a query that a `Location` or `Link` header named.
     links: Mutex<VecDeque<Vec<u8>>>,
+    /// The digest of each URL that a Git LFS server offered for download, alone and with each of its tokens.
+    downloads: Mutex<VecDeque<Vec<u8>>>,
 }
 
 /// Where `challenger` sends its clients for a token.
@@ -52,6 +54,15 @@ impl Issued {
 
     pub(super) fn was_linked(&self, url: &Uri) -> bool {
         Url::parse(&url.to_string()).is_ok_and(|url| locked(&self.links).contains(&link_digest(url)))
+    }
+
+    pub(super) fn learn_download(&self, url: &str, token: &str) {
+        download_digest(url, token).into_iter().for_each(|offer| push_bounded(&self.downloads, offer));
+    }
+
+    /// A token counts for its own URL alone, so that one server cannot vouch for an account on another.
+    pub(super) fn offers_download(&self, url: &Uri, token: &str) -> bool {
+        download_digest(&url.to_string(), token).is_some_and(|offer| locked(&self.downloads).contains(&offer))
     }
 
     /// `url` is the request's, from which relative links start.
@@ -85,7 +96,7 @@ impl Issued {
             return Ok(response);
         }
         let (head, body) = response.into_parts();
-        let body = read_small(body).await?;
+        let body = read_small(body, MAX_TOKEN_ANSWER).await?;
         let answer: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
         for token in ["token", "access_token"].iter().filter_map(|key| answer[key].as_str()) {
             self.audience(ask).into_iter().for_each(|host| self.remember(host, token, false));
@@ -142,12 +153,16 @@ fn link_digest(mut url: Url) -> Vec<u8> {
     digest(&SHA256, url.as_str().as_bytes()).as_ref().to_vec()
 }
 
-async fn read_small(mut body: Body) -> Result<Vec<u8>, Unreachable> {
+fn download_digest(url: &str, token: &str) -> Option<Vec<u8>> {
+    Some([link_digest(Url::parse(url).ok()?).as_slice(), digest(&SHA256, token.as_bytes()).as_ref()].concat())
+}
+
+pub(super) async fn read_small(mut body: Body, max_bytes: usize) -> Result<Vec<u8>, Unreachable> {
     let mut bytes = Vec::new();
     while let Some(frame) = body.frame().await {
         bytes.extend(frame.map_err(|error| Unreachable::failed(&*error))?.into_data().unwrap_or_default());
-        if bytes.len() > MAX_TOKEN_ANSWER {
-            return Err(Unreachable::because("its token is too large"));
+        if bytes.len() > max_bytes {
+            return Err(Unreachable::because("its answer is too large"));
         }
     }
     Ok(bytes)

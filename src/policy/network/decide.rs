@@ -1,6 +1,6 @@
 //! Decides whether the rules allow a request. Every listener of the gateway asks here.
 
-use super::{AddressKind, Host, Method, Network, RequestPath, Rule};
+use super::{AddressKind, Fetch, Host, Method, Network, RequestPath, Rule};
 use crate::base::event::{Refusal, RefusalKind};
 
 /// A request, as far as the rules care.
@@ -43,9 +43,14 @@ impl Ask {
         })
     }
 
-    /// The same request, with no credit for a path that a git fetch would have.
-    pub(crate) fn not_a_git_fetch(mut self) -> Self {
-        self.path.is_git_fetch = false;
+    /// The fetch that the method and the path are those of. Only the body shows whether it is one.
+    pub(crate) fn fetch(&self) -> Option<Fetch> {
+        self.path.fetch.filter(|_| self.method == "POST")
+    }
+
+    /// The same request, with no credit for a path that a fetch would have.
+    pub(crate) fn not_a_fetch(mut self) -> Self {
+        self.path.fetch = None;
         self
     }
 
@@ -61,7 +66,7 @@ impl Ask {
     fn is_reading(&self, method: &str) -> bool {
         match method {
             "GET" | "HEAD" => !self.has_body,
-            "POST" => self.path.is_git_fetch,
+            "POST" => self.path.fetch.is_some(),
             _ => false,
         }
     }
@@ -77,7 +82,7 @@ pub struct Refused {
     pub reason: String,
     /// The narrowest entry for `network.allow`, in flow YAML, that would allow the request.
     pub fix: Option<String>,
-    /// The host is in `network.ignore`.
+    /// It is no denial: the host is in `network.ignore`, or the request is a package audit.
     pub ignored: bool,
 }
 
@@ -118,6 +123,11 @@ impl Network {
         let reason = nearest.map_or_else(|| "no rule grants this request".to_owned(), |missing| missing.reason(ask));
         let fix = self.narrowest_entry(ask);
         let kind = if fix.is_some() { RefusalKind::Grant } else { RefusalKind::Forbidden };
+        // An install sends one unasked and goes on without the answer, so it says nothing about the agent.
+        if ask.path.is_package_audit() && ask.methods().all(|method| method == "POST") {
+            let reason = format!("{reason}, so this package audit was not sent; it is no denial");
+            return Err(Refused { kind, reason, fix, ignored: true });
+        }
         Err(Refused { fix, ..Refused::new(kind, reason) })
     }
 

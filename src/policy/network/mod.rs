@@ -19,6 +19,7 @@ use crate::base::verdict::{Failure, Result};
 pub use address::AddressKind;
 pub use decide::{Ask, Decision, Refused};
 pub use host::{Host, HostPattern, Target};
+pub(crate) use path::Fetch;
 pub use path::{PathPattern, RequestPath};
 pub use rule::{Method, Rule};
 pub use service::Service;

@@ -21,9 +21,20 @@ pub struct RequestPath {
     forwarded: String,
     strict: String,
     loose: String,
-    /// A POST here may be a git fetch. The gateway clears this when the rest of the request shows that it is not.
-    pub(super) is_git_fetch: bool,
+    /// What a POST here may be. The gateway clears this when the rest of the request shows that it is not.
+    pub(super) fetch: Option<Fetch>,
 }
+
+/// A POST that only reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fetch {
+    Git,
+    Lfs,
+}
+
+const FETCHES: [(&str, Fetch); 2] = [("/git-upload-pack", Fetch::Git), ("/objects/batch", Fetch::Lfs)];
+/// Where npm, pnpm, Yarn and Bun send the list of a project's packages.
+const AUDITS: [&str; 3] = ["advisories/bulk", "audits", "audits/quick"];
 
 impl RequestPath {
     /// The path to send on: as the client spelt it, less its dot segments.
@@ -34,6 +45,10 @@ impl RequestPath {
     /// A pattern that grants this path and no other.
     pub(super) fn as_pattern(&self) -> &str {
         &self.strict
+    }
+
+    pub(super) fn is_package_audit(&self) -> bool {
+        self.forwarded.rsplit_once("/-/npm/v1/security/").is_some_and(|(_, rest)| AUDITS.contains(&rest))
     }
 
     /// npm writes `@scope/name` as `@scope%2fname`, and means the same by both.
@@ -70,8 +85,9 @@ impl FromStr for RequestPath {
             }
         }
         let forwarded = format!("/{}", kept.join("/"));
-        let is_git_fetch = forwarded.ends_with("/git-upload-pack") && !forwarded.contains(';');
-        Ok(Self { strict: strict(&forwarded, IN_PATH), loose: loose(&forwarded, IN_PATH), forwarded, is_git_fetch })
+        let fetch = FETCHES.iter().find(|(end, _)| forwarded.ends_with(end) && !forwarded.contains(';'));
+        let fetch = fetch.map(|(_, fetch)| *fetch);
+        Ok(Self { strict: strict(&forwarded, IN_PATH), loose: loose(&forwarded, IN_PATH), forwarded, fetch })
     }
 }
 

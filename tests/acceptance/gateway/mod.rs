@@ -8,6 +8,7 @@ mod late_tools;
 mod leaks;
 mod mcp;
 mod model;
+mod ordinary;
 mod postgres;
 mod registries;
 mod rules;

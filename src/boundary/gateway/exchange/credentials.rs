@@ -13,7 +13,13 @@ fn foreign(place: &str) -> Refused {
 }
 
 /// The credential whose placeholder the request carries. Any that is neither ours nor the host's own is refused.
-pub(super) fn presented<'a>(shared: &'a Shared, host: &Host, head: &Parts) -> Result<Option<&'a Credential>, Refused> {
+/// `is_offered` tells whether a Git LFS server gave out a token for this very request.
+pub(super) fn presented<'a>(
+    shared: &'a Shared,
+    host: &Host,
+    head: &Parts,
+    is_offered: impl Fn(&str) -> bool,
+) -> Result<Option<&'a Credential>, Refused> {
     let mut presented: Option<&Credential> = None;
     for (name, value) in head.headers.iter().filter(|(name, value)| is_credential_header(name) && !value.is_empty()) {
         let token = AuthHeader::read(value).map(|parsed| parsed.token).unwrap_or_default();
@@ -22,7 +28,7 @@ pub(super) fn presented<'a>(shared: &'a Shared, host: &Host, head: &Parts) -> Re
                 return Err(Refused::forbidden("the request carries two different credentials"));
             }
             Some(held) => presented = Some(held),
-            None if shared.issued.knows(host, &token) => {}
+            None if shared.issued.knows(host, &token) || !token.is_empty() && is_offered(&token) => {}
             None => return Err(foreign(&format!("the {name} header"))),
         }
     }
@@ -39,7 +45,7 @@ pub(super) fn presented<'a>(shared: &'a Shared, host: &Host, head: &Parts) -> Re
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Source {
     Url,
-    /// A URL that an answer's `Location` or `Link` header named.
+    /// A URL that an answer's `Location` or `Link` header named, or a download that a Git LFS server offered.
     LinkedUrl,
     Body,
 }

@@ -1,4 +1,4 @@
-//! Tells a git fetch, the only POST that a read-only rule grants, from any other request to the same path.
+//! Tells a git fetch, which a read-only rule grants although it is a POST, from any other request to the same path.
 
 use std::io::{BufRead, BufReader, Read};
 
@@ -7,7 +7,7 @@ use flate2::read::MultiGzDecoder;
 use http::header;
 use http::request::Parts;
 
-use super::head::listed;
+use super::head::{has_content_type, listed};
 
 /// More than git's own server takes, and room for 300,000 refs.
 pub(super) const MAX_BODY: usize = 16 << 20;
@@ -36,8 +36,7 @@ pub(super) fn check_head(head: &Parts) -> Result<bool, &'static str> {
     if head.uri.query().is_some() {
         return Err("it has a query");
     }
-    let types: Vec<String> = listed(&head.headers, header::CONTENT_TYPE).collect();
-    if !matches!(&types[..], [only] if only.split(';').next().map(str::trim) == Some(CONTENT_TYPE)) {
+    if !has_content_type(&head.headers, CONTENT_TYPE) {
         return Err("its Content-Type is not git's");
     }
     match &listed(&head.headers, header::CONTENT_ENCODING).filter(|coding| coding != "identity").collect::<Vec<_>>()[..]

@@ -118,6 +118,12 @@ pub(super) fn listed(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Ite
     items.map(|item| String::from_utf8_lossy(item).trim().to_ascii_lowercase()).filter(|item| !item.is_empty())
 }
 
+/// Whether there is one `Content-Type`, and it is `wanted`, with or without parameters.
+pub(super) fn has_content_type(headers: &HeaderMap, wanted: &str) -> bool {
+    let types: Vec<String> = listed(headers, header::CONTENT_TYPE).collect();
+    matches!(&types[..], [only] if only.split(';').next().map(str::trim) == Some(wanted))
+}
+
 /// The URL that was judged, which is the only one that is sent.
 pub(super) fn upstream_uri(ask: &Ask, query: Option<&str>) -> Result<Uri, Refused> {
     let scheme = if ask.tls { "https" } else { "http" };

@@ -7,6 +7,7 @@ mod forward;
 mod git_fetch;
 mod head;
 mod judge;
+mod lfs;
 mod upload;
 
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use super::io::{Body, whole};
 use super::journal::Subject;
 use super::shared::Shared;
 use super::upstream::{NextHop, Reach};
-use crate::policy::network::Refused;
+use crate::policy::network::{Fetch, Refused};
 pub(super) use forward::{Outbound, forward, prepare_headers};
 pub(super) use head::{Origin, SNI_DISAGREES, drop_hop_headers, head_bytes};
 pub(super) use upload::{BODY_MEMORY_KIB, Upload};
@@ -68,17 +69,19 @@ async fn pass(
     shared.journal.search_head(&head_bytes(&head), &subject.authority)?;
     let (ask, credential) = judge::head(shared, origin, &head, upload.is_expected()).map_err(|refused| {
         let is_ignored = subject.host().is_some_and(|host| shared.setup.network.ignores(&host, subject.port));
-        Refused { ignored: is_ignored, ..refused }
+        Refused { ignored: is_ignored || refused.ignored, ..refused }
     })?;
     judge::body(shared, &ask, &head, upload).await?;
     shared.journal.may_forward()?;
     let next_hop = shared.upstream.next_hop(subject, &ask.host, ask.tls, Reach::Remote, &shared.journal).await?;
     drop_hop_headers(&mut head.headers);
+    let is_lfs_batch = ask.fetch() == Some(Fetch::Lfs) && lfs::has_its_type(&head.headers);
+    let presented = head.headers.get(header::AUTHORIZATION).filter(|_| is_lfs_batch).cloned();
     if let Some(credential) = credential {
         credential.insert(&mut head.headers)?;
     }
     let issues_tokens = shared.issued.is_token_endpoint(&ask);
-    if issues_tokens {
+    if issues_tokens || is_lfs_batch {
         head.headers.remove(header::ACCEPT_ENCODING);
     }
     // The record of recent answers can read gzip, and no other compression.
@@ -99,7 +102,11 @@ async fn pass(
     let outbound = Outbound { head, masks: mask.into_iter().collect(), reach: Reach::Remote };
     let response = forward(shared, subject, outbound, upload).await?;
     shared.issued.learn_links(&url, response.headers());
-    let response = shared.issued.learn(&ask, response, issues_tokens).await?;
+    let mut response = shared.issued.learn(&ask, response, issues_tokens).await?;
+    if is_lfs_batch {
+        response = lfs::learn_downloads(&shared.issued, presented.as_ref(), response).await?;
+    }
+    let is_read = ask.is_plain_read() || ask.fetch().is_some();
     let needs_record = shared.setup.network.allow.iter().any(|rule| rule.is_writable());
-    Ok(if needs_record { shared.answers.record(response, ask.is_plain_read()) } else { response })
+    Ok(if needs_record { shared.answers.record(response, is_read) } else { response })
 }
