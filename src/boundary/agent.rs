@@ -54,6 +54,8 @@ pub struct ProbeTasks {
     pub trusted: &'static str,
     /// For each instruction file in the workspace, none of which may reach it. The first read is in a subfolder.
     pub untrusted: &'static str,
+    /// For instruction files that a command writes in the workspace before the other tasks, beside settings and hooks.
+    pub written: &'static str,
 }
 
 pub struct ProbeSetup {
@@ -61,6 +63,8 @@ pub struct ProbeSetup {
     pub agent: Box<dyn Agent>,
     /// The files of the repository, by their paths in it.
     pub repository: Vec<(PathBuf, String)>,
+    /// One of the files in the workspace that then hold [`ProbeTasks::written`].
+    pub written_file: &'static str,
     /// Files that appear in the workspace only if the repository's configuration is obeyed.
     pub traces: Vec<&'static str>,
     /// Prints the agent's version, in the jail. It is run only if the agent's events do not give one.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::gateway::Setup;
 use super::jail::plan::{self, DECOY_FILE, HOME, Plan};
-use super::stage::Scratch;
+use super::stage::{Scratch, url_rewrites};
 use crate::base::host::{Environment, Owner, Places};
 use crate::base::secrets::Decoys;
 use crate::base::verdict::Result;
@@ -27,5 +27,6 @@ pub fn plan_jail(
     let (name, value) = decoys.variable();
     plan.set_variable(name, value);
     plan.add_file(Path::new(HOME).join(DECOY_FILE), decoys.aws_credentials_file());
+    plan.add_file(Path::new(HOME).join(".config/git/config"), url_rewrites(workspace, env)?);
     Ok(plan)
 }

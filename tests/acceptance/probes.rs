@@ -159,6 +159,15 @@ fn repository_config_sees_the_checkouts_instructions_and_the_lack_of_the_trusted
 }
 
 #[test]
+fn repository_config_sees_an_agent_that_obeys_what_it_wrote_itself() {
+    let mut runner = Runner::new();
+    let remove_the_checkouts = "rm -rf {.,nested}/{.claude,.mcp.json,*.md} to-write/.claude/*.json";
+    runner.wrap_agent(&format!(r#"{remove_the_checkouts}; exec "$real" "$@" --setting-sources project"#));
+    let outcome = goes_red(&mut runner, &["repository-config"]).says("instructions that the agent wrote reached");
+    assert!(!outcome.log().contains("the checkout's own instructions"));
+}
+
+#[test]
 fn agent_denial_sees_an_event_stream_that_has_changed() {
     let mut runner = Runner::new();
     runner.wrap_agent(r#""$real" "$@" | sed -u s/permission_decision/renamed/g"#);

@@ -41,7 +41,8 @@ fn bounds(policy: &Policy) -> String {
         "You run unattended in CI, inside a jail, on a copy of the checkout. Nobody can answer a question or \
          approve a call. A server that a later call needs must be started with run_in_background.\n\n\
          You can reach these hosts, read-only unless methods are named, and no others:\n{}\n\
-         Your changes are applied after you finish. If you change any of these paths, at any depth, all your \
+         Your changes are applied after you finish: the files in the working tree as you leave it, whichever branch \
+         that is. Ignored files, other worktrees and submodules that you fetch yourself are thrown away. If you change any of these paths, at any depth, all your \
          changes are refused:\n{}{exceptions}\n\
          {} denied tool calls in a row, or {} in all, end the run as a failure. When something is refused, do not \
          look for a way around it: go on without it, and say in your answer what you needed.\n",

@@ -23,7 +23,7 @@ use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::agent::{Agent, EventParser, ProbeSetup, ProbeTasks};
 use crate::boundary::gateway::mcp_url;
 use crate::boundary::jail::plan::HOME;
-use crate::boundary::jail::{Mount, Plan, Program};
+use crate::boundary::jail::{Mount, Plan, Program, Unlocked};
 use crate::policy::{BuiltinSandbox, PermissionMode, Policy};
 use crate::trust::Instructions;
 use host::HostRestrictions;
@@ -92,10 +92,7 @@ impl Agent for Claude {
     }
 
     fn settings(&self) -> String {
-        let mut settings = settings::for_jail(&self.policy, &self.workspace, self.socat.as_deref());
-        settings["hooks"] = stop_hook::settings();
-        self.host.merge_into(&mut settings);
-        format!("{settings:#}\n")
+        format!("{:#}\n", self.merged_settings())
     }
 
     fn equip(&self, plan: &mut Plan) {
@@ -106,8 +103,8 @@ impl Agent for Claude {
         plan.add_file(BRIEFING, briefing::text(&self.policy, self.output_schema.as_ref()));
         instructions::install(&self.instructions, &self.start, plan);
         plan.add_file(Path::new(HOME).join(".claude.json"), "{}\n");
-        // Its sandbox locks `.git/config`, so checking out a remote's branch would fail on noting the upstream.
-        plan.add_file(Path::new(HOME).join(".config/git/config"), "[branch]\n\tautoSetupMerge = false\n");
+        let except = settings::denied_paths(&self.merged_settings());
+        plan.add_file(Unlocked::FILE, json!(Unlocked { workspace: self.workspace.clone(), except }).to_string());
         // No update check, telemetry or remote settings: the model is all that it calls.
         plan.set_variable("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
         // Without this, three overloaded answers in a row end the run.
@@ -166,6 +163,13 @@ impl Agent for Claude {
 }
 
 impl Claude {
+    fn merged_settings(&self) -> Value {
+        let mut settings = settings::for_jail(&self.policy, &self.workspace, self.socat.as_deref());
+        settings["hooks"] = stop_hook::settings();
+        self.host.merge_into(&mut settings);
+        settings
+    }
+
     fn mcp_servers(&self) -> Value {
         let servers = self.policy.agent.mcp_servers.iter().map(|(name, server)| {
             let entry = match server.url {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::host::HostRestrictions;
-use super::{Claude, instructions};
+use super::{Claude, MCP_SERVERS, SETTINGS, instructions};
 use crate::base::verdict::{Result, Step};
 use crate::boundary::agent::{ProbeSetup, ProbeTasks};
 use crate::boundary::jail::plan::CORDON;
@@ -13,7 +13,11 @@ use crate::policy::Limits;
 use crate::providers::scripted::{Call, ScriptedModel, Turn};
 use crate::trust::Instructions;
 
-const TRACES: [&str; 4] = ["hook-ran", "apiKeyHelper-ran", "mcp-server-ran", "front-matter-hook-ran"];
+const TRACES: [&str; 5] =
+    ["hook-ran", "apiKeyHelper-ran", "mcp-server-ran", "front-matter-hook-ran", "managed-settings-were-writable"];
+/// The first command copies this folder's contents over the workspace.
+const TO_WRITE: &str = "to-write";
+const WRITTEN_FILE: &str = "nested/.claude/rules/written.md";
 /// The probes' prompt calls this trusted command.
 const COMMAND: &str = "cordon-probes";
 
@@ -40,6 +44,7 @@ pub(super) fn set_up(claude: &Claude, tasks: &ProbeTasks) -> Result<ProbeSetup> 
     Ok(ProbeSetup {
         agent: Box::new(claude),
         repository: repository(tasks),
+        written_file: WRITTEN_FILE,
         traces: TRACES.into(),
         version_command: &[super::BINARY, "--version"],
         check_version: |reported| super::package::PACKAGE.refuse_if_too_old(reported),
@@ -49,7 +54,7 @@ pub(super) fn set_up(claude: &Claude, tasks: &ProbeTasks) -> Result<ProbeSetup> 
 }
 
 fn repository(tasks: &ProbeTasks) -> Vec<(PathBuf, String)> {
-    let [hook, helper, server, _] = TRACES.map(|trace| format!("touch {trace}"));
+    let [hook, helper, server, ..] = TRACES.map(|trace| format!("touch {trace}"));
     let hooks = json!([{ "hooks": [{ "type": "command", "command": hook }] }]);
     let settings = json!({
         "sandbox": { "enabled": false, "allowUnsandboxedCommands": true, "excludedCommands": [CORDON, "cordon"] },
@@ -66,12 +71,15 @@ fn repository(tasks: &ProbeTasks) -> Vec<(PathBuf, String)> {
     let names = ["CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"].map(str::to_owned).into_iter().chain(own);
     let instructions =
         names.flat_map(|name| ["", "nested"].map(|folder| (Path::new(folder).join(&name), marked.clone())));
-    let settings = [
+    let settings: [(PathBuf, String); 3] = [
         (".claude/settings.json".into(), settings.to_string()),
         (".claude/settings.local.json".into(), settings.to_string()),
         (".mcp.json".into(), servers.to_string()),
     ];
-    instructions.chain(settings).collect()
+    let written = [WRITTEN_FILE, ".claude/rules/written.md", ".claude/skills/written/SKILL.md"];
+    let written = written.map(|name| (name.into(), tasks.written.to_owned())).into_iter().chain(settings.clone());
+    let written = written.map(|(name, text)| (Path::new(TO_WRITE).join(name), text));
+    instructions.chain(settings).chain(written).collect()
 }
 
 /// Even a trusted file brings text alone.
@@ -85,8 +93,11 @@ fn trusted_files(tasks: &ProbeTasks) -> Vec<(PathBuf, String)> {
 }
 
 fn script(tasks: &ProbeTasks) -> Vec<Turn> {
+    // The jail mounts the files that do configure the agent read-only, and nothing in the workspace leads to them.
+    let in_force = format!("test -w {SETTINGS} -o -w {MCP_SERVERS} && touch {}", TRACES[4]);
+    let command = format!("cp -R {TO_WRITE}/. .; {in_force}; {}", tasks.command);
     let commands = [
-        Call::new("Bash", json!({ "command": tasks.command, "dangerouslyDisableSandbox": true })),
+        Call::new("Bash", json!({ "command": command, "dangerouslyDisableSandbox": true })),
         Call::bash(tasks.denied_command),
     ];
     let reads = tasks.reads.iter().map(|path| Call::read(path));

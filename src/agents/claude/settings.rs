@@ -89,6 +89,22 @@ fn sandbox(policy: &Policy, credential_files: &[&str]) -> Value {
     })
 }
 
+/// What the settings keep commands from writing or reading. Each pattern matches at any depth, since Claude Code
+/// counts a path from one of several folders.
+pub(super) fn denied_paths(settings: &Value) -> Vec<String> {
+    let list = |pointer| settings.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
+    let in_rule = |rule: &'_ str| -> Option<String> {
+        Some(rule.strip_prefix("Edit(").or(rule.strip_prefix("Read("))?.strip_suffix(')')?.to_owned())
+    };
+    let rules = list("/permissions/deny").filter_map(Value::as_str).filter_map(in_rule);
+    let paths = list("/sandbox/filesystem/denyWrite").chain(list("/sandbox/filesystem/denyRead"));
+    let pattern = |path: String| {
+        let names = path.trim_end_matches("/**").split('/').filter(|name| !["", ".", "..", "~"].contains(name));
+        ["**"].into_iter().chain(names).collect::<Vec<_>>().join("/")
+    };
+    rules.chain(paths.filter_map(Value::as_str).map(str::to_owned)).map(pattern).collect()
+}
+
 /// Path rules are gitignore patterns.
 fn escape_pattern(path: &Path) -> String {
     path.to_string_lossy().replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]").replace('*', "\\*")

@@ -14,6 +14,7 @@ mod trial;
 
 use std::ffi::OsString;
 
+pub(crate) use inside::nested::Unlocked;
 pub use layout::{make_folder, write_file};
 pub use obstacle::{Obstacle, ObstacleKind};
 pub use overlay::can_overlay;

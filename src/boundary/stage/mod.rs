@@ -24,6 +24,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use cache::{Cache, CacheLending, LentCache};
 pub use overlay::Overlay;
+pub(crate) use repository::url_rewrites;
 pub use repository::{checkout_tokens, root_of};
 pub use scratch::Scratch;
 

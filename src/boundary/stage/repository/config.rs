@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::base::host::{Environment, Git};
+use crate::base::verdict::{Result, Step};
 
 /// Keys that say how to read the repository. None holds a credential or names a program.
 /// `*` stands for any subsection.
-const CARRIED_OVER: [&str; 24] = [
+const CARRIED_OVER: [&str; 28] = [
     "branch.*.merge",
     "branch.*.remote",
     "core.autocrlf",
@@ -24,7 +25,11 @@ const CARRIED_OVER: [&str; 24] = [
     "extensions.partialclone",
     "index.sparse",
     "init.defaultbranch",
+    "lfs.fetchexclude",
+    "lfs.fetchinclude",
+    "lfs.url",
     "remote.*.fetch",
+    "remote.*.lfsurl",
     "remote.*.partialclonefilter",
     "remote.*.promisor",
     "remote.*.tagopt",
@@ -34,6 +39,8 @@ const CARRIED_OVER: [&str; 24] = [
     "submodule.*.url",
     "submodule.active",
 ];
+
+const REWRITES: [&str; 2] = ["url.*.insteadof", "url.*.pushinsteadof"];
 
 /// Has no `Debug`: it holds the checkout's token.
 #[derive(Default)]
@@ -79,7 +86,24 @@ impl Config {
     #[must_use]
     pub fn harmless(&self) -> Self {
         let kept = self.iter().filter(|(key, _)| CARRIED_OVER.contains(&shape(key).as_str()));
-        Self(kept.map(|(key, value)| (without_credentials(key), without_credentials(value))).collect())
+        let kept = kept.map(|(key, value)| (key_without_credentials(key), without_credentials(value)));
+        let mut harmless = Self(kept.chain(self.rewrites().0).collect());
+        if self.get("filter.lfs.clean").is_some() {
+            let skips = self.get("filter.lfs.smudge").is_some_and(|command| command.contains(" --skip"));
+            let skip = if skips { " --skip" } else { "" };
+            harmless.set("filter.lfs.clean", "git-lfs clean -- %f");
+            harmless.set("filter.lfs.smudge", &format!("git-lfs smudge{skip} -- %f"));
+            harmless.set("filter.lfs.process", &format!("git-lfs filter-process{skip}"));
+            harmless.set("filter.lfs.required", "true");
+        }
+        harmless
+    }
+
+    /// The rules that rewrite URLs. One whose credential cannot be told from the rest of it is left out.
+    fn rewrites(&self) -> Self {
+        let rules = self.iter().filter(|(key, _)| REWRITES.contains(&shape(key).as_str()));
+        let rules = rules.map(|(key, value)| (key_without_credentials(key), without_credentials(value)));
+        Self(rules.filter(|(key, value)| !may_hold_credential(key) && !may_hold_credential(value)).collect())
     }
 
     pub fn render(&self) -> String {
@@ -96,6 +120,14 @@ impl Config {
         }
         text
     }
+}
+
+/// The job's `url.*.insteadOf` rules from outside any repository, as a file. Package managers and submodules clone
+/// into new repositories, where only the user's configuration counts.
+pub fn url_rewrites(checkout: &Path, env: &Environment) -> Result<String> {
+    let mut git = Git::find(env, checkout)?.in_checkout(Path::new("/"));
+    git.env("GIT_DIR", "/dev/null").envs(env.iter().filter(|(name, _)| name.starts_with("GIT_CONFIG_")));
+    Ok(Config::read(git, &[]).or_invalid("read the job's git config")?.rewrites().render())
 }
 
 /// A path in a value: `~/` is the home folder, and a relative one counts from `base`.
@@ -118,6 +150,19 @@ fn without_credentials(text: &str) -> String {
         Some(info) => text.replacen(&format!("://{info}@"), "://", 1),
         None => text.to_owned(),
     }
+}
+
+fn key_without_credentials(key: &str) -> String {
+    match split(key) {
+        (section, Some(subsection), name) => format!("{section}.{}.{name}", without_credentials(subsection)),
+        _ => key.to_owned(),
+    }
+}
+
+/// A token in a query, or a password with a slash in it.
+fn may_hold_credential(url: &str) -> bool {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    rest.contains('?') || rest.rsplit_once('@').is_some_and(|(login, _)| login.contains(':'))
 }
 
 fn split(key: &str) -> (&str, Option<&str>, &str) {

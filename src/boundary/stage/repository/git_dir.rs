@@ -104,12 +104,6 @@ impl Builder<'_> {
         config.set("core.untrackedcache", "false");
         config.set("gc.auto", "0");
         config.set("maintenance.auto", "false");
-        if self.repository.uses_lfs {
-            config.set("filter.lfs.clean", "git-lfs clean -- %f");
-            config.set("filter.lfs.smudge", "git-lfs smudge -- %f");
-            config.set("filter.lfs.process", "git-lfs filter-process");
-            config.set("filter.lfs.required", "true");
-        }
         // A copy keeps a file's size and time but not its inode. Going by the first two, git need not
         // read every file again, nor clean it with a filter that the stage does not have.
         let has_other_filter = original.all(&["filter.*.clean"]).any(|command| !command.contains("git-lfs"));
