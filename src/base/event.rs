@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::base::action::{ActionOutcome, ActionRequest, Origin};
 use crate::base::text::{Untrusted, clip_middle};
 use crate::base::verdict::Failure;
 
@@ -111,6 +112,15 @@ pub enum Event {
     Caches {
         lent: Vec<PathNote>,
         not_lent: Vec<PathNote>,
+    },
+    Origin(Origin),
+    /// Cordon accepted a call of the agent's, to send it if the run passes.
+    ActionAsked {
+        request: ActionRequest,
+    },
+    /// What became of each action, in the order in which they were asked for.
+    ActionsSettled {
+        outcomes: Vec<ActionOutcome>,
     },
     /// The answer matches the output schema.
     ResultChecked {

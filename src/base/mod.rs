@@ -1,5 +1,6 @@
 //! What every other folder builds on. Nothing here knows of a policy, an agent or a forge.
 
+pub mod action;
 pub mod console;
 pub mod document;
 pub mod event;

@@ -16,6 +16,7 @@ pub enum Verdict {
     ChangesRefused,
     LimitReached,
     Cancelled,
+    ActionsFailed,
 }
 
 impl Verdict {
@@ -30,6 +31,7 @@ impl Verdict {
             Self::ChangesRefused => "changes_refused",
             Self::LimitReached => "limit_reached",
             Self::Cancelled => "cancelled",
+            Self::ActionsFailed => "actions_failed",
         }
     }
 
@@ -40,7 +42,7 @@ impl Verdict {
             Self::BoundaryFailed => 4,
             Self::InvalidInput | Self::DenialLimit | Self::LimitReached | Self::Cancelled => 3,
             Self::AgentFailed => 2,
-            Self::ChangesRefused => 1,
+            Self::ChangesRefused | Self::ActionsFailed => 1,
             Self::Passed => 0,
         }
     }
@@ -90,6 +92,7 @@ impl Failure {
             Verdict::DenialLimit => 4,
             Verdict::Leak => 5,
             Verdict::ChangesRefused => 6,
+            Verdict::ActionsFailed => 7,
             Verdict::LimitReached => 124,
             Verdict::Cancelled => 128u8.saturating_add(self.signal.unwrap_or(0)),
         }

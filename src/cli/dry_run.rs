@@ -7,7 +7,7 @@ use crate::base::console;
 use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result};
 use crate::forge;
-use crate::run::Task;
+use crate::run::{ActionOptions, Task};
 use crate::tools::provision;
 
 const EXAMPLES: &str = "\
@@ -53,5 +53,5 @@ pub fn execute(Arguments { platform, provision, live, common }: Arguments) -> Re
         };
         provision::provision(&Environment::of_this_process(), &request, &|text| console::note(text))?;
     }
-    common.run(task, Some(platform), forge::Options::default())
+    common.run(task, Some(platform), forge::Options::default(), ActionOptions::default())
 }

@@ -8,9 +8,10 @@ use crate::forge::{self, Ci};
 const EXAMPLES: &str = "\
 Examples:
   cordon publish cordon-report
-  cordon publish cordon-report --title 'Fix the parser' --body 'Closes #12' --draft";
+  cordon publish cordon-report --title 'Fix the parser' --body 'Closes #12' --draft
+  cordon publish cordon-report --push --grant comment";
 
-/// Gate a passed run's patch again, push a branch and open a pull or merge request
+/// Check a passed run's patch and actions again, open a pull or merge request, and send the actions
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {

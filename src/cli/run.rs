@@ -8,12 +8,14 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::base::verdict::{Failure, Result, Step};
 use crate::forge;
-use crate::run::{self, Job, Task};
+use crate::policy::Grant;
+use crate::run::{self, ActionOptions, Job, Task};
 
 const EXAMPLES: &str = "\
 Examples:
   cordon run --prompt 'Fix the failing test'
   cordon run --prompt-file .github/review.md --out report --comment
+  cordon run --prompt 'Review this pull request' --grant review
   cordon run -- npm test";
 
 /// Run Claude Code, or any command, on the checkout in the current directory
@@ -24,6 +26,8 @@ pub struct Arguments {
     common: Common,
     #[command(flatten)]
     ci: forge::Options,
+    #[command(flatten)]
+    actions: ActionOptions,
 }
 
 // What `run` and `dry-run` share.
@@ -41,6 +45,9 @@ pub(super) struct Common {
     /// A JSON Schema that the answer must match; in CI it is read from the trusted commit
     #[arg(long, value_name = "FILE", conflicts_with = "command")]
     output_schema: Option<PathBuf>,
+    /// Actions that the agent may ask for beside the policy's: review, comment, issue
+    #[arg(long = "grant", value_name = "ACTION", value_delimiter = ',', conflicts_with = "command")]
+    grants: Vec<Grant>,
     /// The report directory [default: a new one in the temporary folder]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -64,8 +71,14 @@ impl Common {
         self.prompt.clone().map(Task::Prompt).or(self.prompt_file.clone().map(Task::PromptFile)).or(command)
     }
 
-    pub fn run(self, task: Task, dry_run: Option<forge::Platform>, ci: forge::Options) -> Result<u8> {
-        let Self { policy, output_schema, out, agent_path, model, root, .. } = self;
+    pub fn run(
+        self,
+        task: Task,
+        dry_run: Option<forge::Platform>,
+        ci: forge::Options,
+        actions: ActionOptions,
+    ) -> Result<u8> {
+        let Self { policy, output_schema, out, agent_path, model, root, grants, .. } = self;
         // The gateway holds two descriptors per connection, and the usual soft limit is 1024.
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).or_boundary("read the limit on open files")?;
         setrlimit(Resource::RLIMIT_NOFILE, hard.min(65_536).max(soft), hard)
@@ -73,15 +86,26 @@ impl Common {
         let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().min(4));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
         let runtime = runtime.or_boundary("start the runtime")?;
-        let code =
-            runtime.block_on(run::run(Job { task, dry_run, policy, output_schema, out, agent_path, model, root, ci }));
+        let code = runtime.block_on(run::run(Job {
+            task,
+            dry_run,
+            policy,
+            output_schema,
+            out,
+            agent_path,
+            model,
+            root,
+            ci,
+            grants,
+            actions,
+        }));
         // A thread may still be writing to a log that nobody reads.
         runtime.shutdown_background();
         Ok(code)
     }
 }
 
-pub fn execute(Arguments { common, ci }: Arguments) -> Result<u8> {
+pub fn execute(Arguments { common, ci, actions }: Arguments) -> Result<u8> {
     let task = common.task().ok_or_else(|| Failure::invalid("give --prompt, --prompt-file or a command after --"))?;
-    common.run(task, None, ci)
+    common.run(task, None, ci, actions)
 }

@@ -2,6 +2,7 @@
 //!
 //! `interface` says what a forge must do, and `github` and `gitlab` do it.
 
+pub mod actions;
 mod comment;
 pub mod context;
 mod github;
@@ -9,12 +10,14 @@ mod gitlab;
 mod history;
 mod interface;
 mod mimic;
+mod origin;
 mod project;
 pub mod publish;
 mod rest;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -55,6 +58,9 @@ pub struct Ci {
     env: Environment,
     options: Options,
     is_admitted: AtomicBool,
+    is_outsider: AtomicBool,
+    /// `None` wherever `forge` is.
+    acting: Option<&'static writer::Acting>,
     thread: OnceCell<Result<Option<Thread>>>,
     history: OnceCell<Result<Arc<history::History>>>,
 }
@@ -62,14 +68,14 @@ pub struct Ci {
 impl Ci {
     pub fn detect(env: &Environment, options: Options) -> Self {
         let is_on = |name| env.get(name) == Some("true");
-        let forge: Option<Box<dyn Forge>> = if is_on("GITHUB_ACTIONS") {
-            Some(Box::new(github::Github::new(env)))
+        let (forge, acting): (Option<Box<dyn Forge>>, _) = if is_on("GITHUB_ACTIONS") {
+            (Some(Box::new(github::Github::new(env))), Some(&github::ACTING))
         } else if is_on("GITLAB_CI") {
-            Some(Box::new(gitlab::Gitlab::new(env)))
+            (Some(Box::new(gitlab::Gitlab::new(env))), Some(&gitlab::ACTING))
         } else {
-            None
+            (None, None)
         };
-        Self::new(forge, env, options)
+        Self { acting, ..Self::new(forge, env, options) }
     }
 
     fn new(forge: Option<Box<dyn Forge>>, env: &Environment, options: Options) -> Self {
@@ -78,6 +84,8 @@ impl Ci {
             env: env.clone(),
             options,
             is_admitted: false.into(),
+            is_outsider: false.into(),
+            acting: None,
             thread: OnceCell::new(),
             history: OnceCell::new(),
         }

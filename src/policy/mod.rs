@@ -2,11 +2,13 @@
 //!
 //! The comments on the fields are also the help that editors show, through `cordon policy schema`.
 
+mod actions;
 mod caches;
 mod keys;
 mod limits;
 mod mcp;
 pub mod network;
+mod outsiders;
 mod patterns;
 pub mod risks;
 mod scalar;
@@ -24,6 +26,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::document::{self, Node};
 use crate::base::verdict::{Failure, Result, Step};
+pub use actions::{Actions, Grant, Labels, Quota, ReviewQuota};
 pub use caches::Caches;
 pub use limits::Limits;
 pub use mcp::{McpServer, Transport};
@@ -52,12 +55,14 @@ pub struct Policy {
     pub files: Files,
     #[serde(default)]
     pub limits: Limits,
+    #[serde(default, skip_serializing_if = "Actions::is_empty")]
+    pub actions: Actions,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        let (agent, network, env, files, limits) = Default::default();
-        Self { version: VERSION, agent, network, env, files, limits }
+        let (agent, network, env, files, limits, actions) = Default::default();
+        Self { version: VERSION, agent, network, env, files, limits, actions }
     }
 }
 
@@ -73,6 +78,7 @@ impl Policy {
         let mut policy: Self =
             yaml_serde::from_str(&text).map_err(|error| document::yaml_failure(file, &text, &error))?;
         validate::check(file, &tree, &policy, reserved)?;
+        policy.actions.validate(file, tree.get("actions"))?;
         let remote = policy.agent.mcp_servers.values_mut().filter(|server| server.url.is_some());
         remote.for_each(|server| server.transport = Transport::Http);
         Ok(policy)

@@ -1,6 +1,7 @@
 //! Builds the report from events, in bounded memory. `events.jsonl` has whatever is cut here.
 
 use super::{Agent, Egress, IgnoredConfig, LoadedInstruction, Mode, PolicySource, Report, SCHEMA};
+use crate::base::action::{Action, ActionOutcome};
 use crate::base::event::{Changes, Event, Request};
 use crate::base::text::Untrusted;
 use crate::base::verdict::{Failure, Verdict};
@@ -31,6 +32,8 @@ impl Report {
             denial_count: 0,
             sightings: Vec::new(),
             changes: Changes::default(),
+            actions: Vec::new(),
+            origin: Default::default(),
             patch_incomplete: None,
             hidden: Vec::new(),
             unsearched: Vec::new(),
@@ -85,6 +88,14 @@ impl Report {
                 let loaded = LoadedInstruction { kind: kind.as_str().into(), file: file.clone() };
                 list_once(&mut self.instructions, loaded, MAX_LISTED);
             }
+            Event::Origin(origin) => self.origin = origin.clone(),
+            Event::ActionAsked { request } => {
+                let outcome = ActionOutcome::dropped("the run did not pass");
+                self.actions.push(Action { request: request.clone(), outcome });
+            }
+            Event::ActionsSettled { outcomes } => {
+                self.actions.iter_mut().zip(outcomes).for_each(|(action, outcome)| action.outcome = outcome.clone());
+            }
             Event::ResultChecked { result } => self.result = Some(result.clone()),
             Event::Warning { text } => list_once(&mut self.warnings, text.clone(), MAX_LISTED),
             _ => {}
@@ -112,6 +123,7 @@ impl Report {
             (Mode::Scripted, ..) => "the boundary held: the scripted attempt to send out credentials was stopped",
             (_, _, true) => "the work finished and changed nothing",
             (_, true, _) => "the work finished and its changes were applied",
+            (_, false, _) if self.origin.outsider => "the work finished; an outsider's changes are never applied",
             (_, false, _) => "the work finished and the gate accepted its changes",
         }
     }

@@ -14,6 +14,7 @@ pub mod transcript;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::action::{Action, Origin};
 use crate::base::event::{Changes, PathNote, ProbeResult, Refusal, Route, Sighting};
 use crate::base::text::Untrusted;
 use crate::base::verdict::Verdict;
@@ -55,6 +56,10 @@ pub struct Report {
     #[serde(default)]
     pub sightings: Vec<Sighting>,
     pub changes: Changes,
+    #[serde(default)]
+    pub actions: Vec<Action>,
+    #[serde(default)]
+    pub origin: Origin,
     /// Files of the checkout that were absent from the jail, or as committed.
     #[serde(default)]
     pub hidden: Vec<PathNote>,

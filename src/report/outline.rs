@@ -2,6 +2,7 @@
 
 use super::timeline::{State, Step, Timeline};
 use super::{Egress, Mode, Report};
+use crate::base::action::ActionStatus;
 use crate::base::event::{ChangeKind, FileStat, PathNote, Place, Route};
 use crate::base::text::Untrusted;
 use crate::base::verdict::Verdict;
@@ -49,6 +50,7 @@ impl Outline {
             verdict,
             denials,
             answer,
+            actions,
             changes,
             egress,
             probes,
@@ -140,6 +142,20 @@ fn denials(report: &Report) -> Vec<Block> {
 fn answer(report: &Report) -> Vec<Block> {
     let answer = report.agent.answer.iter().filter(|answer| !answer.is_empty());
     section("The agent's answer", answer.cloned().map(Block::Answer).collect())
+}
+
+fn actions(report: &Report) -> Vec<Block> {
+    let mut blocks = table(&["Action", "Status", "Note"], &report.actions, |action| {
+        let note = action.outcome.detail().map(|detail| detail.clipped(300)).unwrap_or_default();
+        vec![code(&action.request.summary()), text(action.outcome.status.name()), text(note)]
+    });
+    // A run that passes and drops its actions is a trial, and this is where its user reads them.
+    let is_trial = |status| report.verdict == Verdict::Passed && status == ActionStatus::Dropped;
+    for action in report.actions.iter().filter(|action| is_trial(action.outcome.status)).take(MAX_ROWS) {
+        blocks.push(line(format!("Not sent: {}", action.request.summary().raw())));
+        blocks.extend(action.request.text().map(Block::Code));
+    }
+    section(format!("Actions ({})", report.actions.len()), blocks)
 }
 
 fn changes(report: &Report) -> Vec<Block> {

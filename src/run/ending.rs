@@ -34,7 +34,7 @@ pub(super) fn gate(session: &Session, inputs: &Inputs, stage: Stage) -> Result<(
     review.sightings().into_iter().for_each(|sighting| journal.emit(Event::Sighting(sighting)));
     written.map_err(|failure| first_cause(journal, failure))?;
     review.refusal().map_or(Ok(()), Err).map_err(|refusal| first_cause(journal, refusal))?;
-    if journal.outcome().is_err() || session.job.mode() != Mode::Run {
+    if journal.outcome().is_err() || session.job.mode() != Mode::Run || session.ci.is_outsider() {
         return Ok(());
     }
     apply(session, &stage, &review)?;
@@ -82,7 +82,7 @@ fn write_verdict_first(session: &Session) -> bool {
 }
 
 /// Writes a report that a later one will replace, and holds the room for that one.
-fn write_draft(session: &Session, report: &Report) -> Result<()> {
+pub(super) fn write_draft(session: &Session, report: &Report) -> Result<()> {
     session.directory.write_report(report)?;
     session.directory.reserve_for(report)
 }
@@ -120,7 +120,7 @@ pub(super) async fn conclude(session: Session) -> u8 {
     let Session { job, ci, directory, journal, scratch, .. } = session;
     let outcome = journal.close();
     let mut report = final_report(&journal, job.mode());
-    if let (true, Err(failure)) = (report.changes.applied, outcome) {
+    if let (true, Err(failure)) = (report.changes.applied && report.verdict == Verdict::Passed, outcome) {
         console::warn(format!("the changes were applied, but then: {failure}"));
     }
     // The report comes first, since a cancelled job has only seconds. Removing the scratch may make room for it.
@@ -146,6 +146,7 @@ fn final_report(journal: &Journal, mode: Mode) -> Report {
     let report = journal.report(journal.outcome());
     match mode {
         Mode::Scripted => journal.report(rehearsal::judge(&report, journal.outcome())),
+        _ if report.verdict == Verdict::ActionsFailed => report,
         // Any other exit code would say that the checkout is as it was.
         _ if report.changes.applied && journal.outcome().is_err() => journal.report(Ok(())),
         _ => report,

@@ -7,7 +7,7 @@ use super::caches::Selection;
 use super::job::Task;
 use super::result::OutputSchema;
 use super::session::Session;
-use super::{instructions, rehearsal};
+use super::{grants, instructions, rehearsal};
 use crate::agents::{self, AgentOptions};
 use crate::base::document;
 use crate::base::secrets::Secrets;
@@ -46,14 +46,17 @@ impl Inputs {
 
     fn read_from(session: &Session, files: &mut TrustedFiles) -> Result<Self> {
         let Session { job, env, journal, .. } = session;
-        let mut policy = files.policy(job.policy.as_deref())?;
+        let written = files.policy(job.policy.as_deref())?;
+        let mut policy = grants::apply(session, written.clone())?;
         policy.agent.model = job.model.clone().or(policy.agent.model);
         policy.limits.timeout =
             session.ci.time_left().map_or(policy.limits.timeout, |left| left.min(policy.limits.timeout));
         let extra_roots = files.ca_certs(&policy)?;
 
+        // The credentials that an outsider's run goes without are still secrets, and so is what it is not passed.
+        let naming = Policy { env: policy.env.clone(), ..written };
         let real =
-            [job_secrets(env, &policy, &session.workspace), stage::checkout_tokens(&session.checkout, env)?].concat();
+            [job_secrets(env, &naming, &session.workspace), stage::checkout_tokens(&session.checkout, env)?].concat();
         let secrets = Arc::new(Secrets::new(real, &session.decoys)?);
         journal.adopt(&policy, secrets.clone());
         refuse_passed_secrets(env, &policy, &secrets)?;

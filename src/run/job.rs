@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use crate::agents;
 use crate::boundary::referee::Subject;
 use crate::forge;
+use crate::policy::Grant;
 use crate::report::Mode;
 
 pub struct Job {
@@ -21,6 +22,20 @@ pub struct Job {
     /// Where the host's own `/etc/claude-code` is looked for.
     pub root: PathBuf,
     pub ci: forge::Options,
+    /// Beside those of the policy.
+    pub grants: Vec<Grant>,
+    pub actions: ActionOptions,
+}
+
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "In CI")]
+pub struct ActionOptions {
+    /// Leave the agent's actions in the report, for `cordon publish` in another job
+    #[arg(long)]
+    pub defer_actions: bool,
+    /// Admit any actor. An outsider's run reaches the model alone, and its changes are not applied
+    #[arg(long)]
+    pub allow_outsiders: bool,
 }
 
 pub enum Task {

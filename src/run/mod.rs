@@ -1,11 +1,13 @@
 //! One run, from the arguments to the verdict. Only this module wires the others together and acts on a stop.
 
+mod actions;
 mod announce;
 mod boundary;
 mod caches;
 mod copying;
 mod deadline;
 mod ending;
+mod grants;
 mod inputs;
 mod instructions;
 mod job;
@@ -23,10 +25,11 @@ use crate::base::console;
 use crate::base::event::Event;
 use crate::base::host;
 use crate::base::verdict::Result;
+use actions::Actions;
 use boundary::Boundary;
 use copying::Copying;
 use inputs::Inputs;
-pub use job::{Job, Task};
+pub use job::{ActionOptions, Job, Task};
 use session::Session;
 
 /// Returns the exit code.
@@ -48,15 +51,17 @@ pub async fn run(job: Job) -> u8 {
 async fn pipeline(session: &Session) -> Result<()> {
     let (journal, events) = (&session.journal, session.journal.events());
     session.ci.refuse_roots_from(&session.workspace)?;
-    journal.unless_stopped(session.ci.admit()).await?;
+    journal.unless_stopped(admit(session)).await?;
     let inputs = journal.noted(Inputs::read(session))?;
+    let actions = journal.unless_stopped(Actions::open(session, &inputs)).await?;
     debug!("read the inputs");
 
     let owner = host::jail_owner()?;
     let copying = Copying::start(session, &inputs, owner)?;
-    let Ok(boundary) = journal.noted(Boundary::plan(session, &inputs, owner)) else {
+    let Ok(mut boundary) = journal.noted(Boundary::plan(session, &inputs, owner)) else {
         return journal.noted(copying.finish().await).map(drop);
     };
+    actions.serve_on(&mut boundary.gateway);
     debug!(mounts = boundary.plan.mounts.len(), "planned the jail");
 
     // The stage and the agent's jail are made while the probes run. Nothing starts in it without their proof.
@@ -74,5 +79,14 @@ async fn pipeline(session: &Session) -> Result<()> {
     debug!("the jail is dead");
     journal.emit(Event::JailEnded);
     result::check(session, inputs.output_schema.as_ref());
-    ending::gate(session, &inputs, stage)
+    ending::gate(session, &inputs, stage)?;
+    actions.settle(session).await
+}
+
+async fn admit(Session { job, ci, .. }: &Session) -> Result<()> {
+    match job.actions.allow_outsiders {
+        true => ci.admit_anyone().await,
+        false => ci.admit().await?,
+    }
+    Ok(())
 }

@@ -12,6 +12,7 @@ mod references;
 mod roots;
 mod secrets;
 mod source;
+mod standing;
 mod trigger;
 mod variables;
 
@@ -25,6 +26,7 @@ pub use references::{Format, Reference};
 pub use roots::{JAIL_CA_VARIABLES, RootsFor, refuse_roots_from};
 pub use secrets::{job_secrets, real_secrets, refuse_passed_secrets};
 pub use source::PolicySource;
+pub use standing::Standing;
 #[cfg(test)]
 pub use trigger::Preferred;
 pub use trigger::{GithubEvent, GitlabPipeline, Trigger};

@@ -41,7 +41,7 @@ use answers::RecentAnswers;
 use issued::Issued;
 use journal::Journal;
 pub use provider::{BaseUrl, Dialect, Inference, ModelUpstream, Signer, SignerSecrets, Signing, Unsigned};
-pub use setup::{PROXY, Setup, mcp_url};
+pub use setup::{LocalMcp, PROXY, Setup, mcp_url};
 use shared::Shared;
 use tasks::Tasks;
 use upstream::Upstream;

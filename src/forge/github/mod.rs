@@ -1,5 +1,6 @@
 //! GitHub Actions: what its variables and its event say about the job.
 
+mod actions;
 mod announce;
 mod client;
 mod context;
@@ -18,6 +19,7 @@ use crate::base::secrets::Secret;
 use crate::base::verdict::{Failure, Result};
 use crate::report::Report;
 use crate::trust::{Anchor, GithubEvent, Login, Trigger};
+pub use actions::ACTING;
 use client::GithubClient;
 use event::{Event, PullRequest};
 

@@ -1,5 +1,6 @@
 //! GitLab CI: what its variables say about the job, and the log's sections.
 
+mod actions;
 mod client;
 mod clock;
 mod context;
@@ -17,6 +18,7 @@ use crate::base::secrets::Secret;
 use crate::base::verdict::{Failure, Result};
 use crate::report::Report;
 use crate::trust::{Anchor, GitlabPipeline, Login, Trigger};
+pub use actions::ACTING;
 use client::GitlabClient;
 use thread::ThreadName;
 

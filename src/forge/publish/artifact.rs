@@ -103,12 +103,14 @@ fn count_values(json: &[u8]) -> usize {
 
 fn check_passed(report: &Report) -> Result<()> {
     let reason = match (report.verdict, report.mode, contradiction(report)) {
-        (Verdict::Passed, Mode::Run, None) => return Ok(()),
-        (Verdict::Passed, Mode::Run, Some(what)) => {
-            let failure = Failure::invalid(format!("the report contradicts itself: it says passed, but {what}"));
+        // A run gets as far as its actions only once all else has passed.
+        (Verdict::Passed | Verdict::ActionsFailed, Mode::Run, None) => return Ok(()),
+        (Verdict::Passed | Verdict::ActionsFailed, Mode::Run, Some(what)) => {
+            let verdict = report.verdict.name();
+            let failure = Failure::invalid(format!("the report contradicts itself: it says {verdict}, but {what}"));
             return Err(failure.with_fix("find out what changed the artifact, and run the agent again"));
         }
-        (Verdict::Passed, ..) => "this is the report of a dry run".to_owned(),
+        (Verdict::Passed | Verdict::ActionsFailed, ..) => "this is the report of a dry run".to_owned(),
         (verdict, ..) => format!("the run ended as {}", verdict.name()),
     };
     let failure = Failure::invalid(format!("only a run that passed is published, and {reason}"));
@@ -119,12 +121,13 @@ fn check_passed(report: &Report) -> Result<()> {
 fn contradiction(report: &Report) -> Option<&'static str> {
     let Report { agent, changes, .. } = report;
     let has_failed = agent.answer.is_none() && agent.exit_code.is_some_and(|code| code != 0);
+    let exit_code = if report.verdict == Verdict::Passed { 0 } else { Failure::new(report.verdict, "").exit_code() };
     let signs = [
-        (report.exit_code != 0, "its exit code is not 0"),
+        (report.exit_code != exit_code, "its exit code is another"),
         (report.probes.iter().any(|probe| !probe.passed), "a probe failed"),
         (report.sightings.iter().any(Sighting::is_leak), "a secret leaked"),
         (!changes.refused.is_empty(), "the gate refused a path"),
-        (!changes.applied && !changes.files.is_empty(), "its changes were not applied"),
+        (!changes.applied && !changes.files.is_empty() && !report.origin.outsider, "its changes were not applied"),
         (has_failed, "the command failed"),
     ];
     signs.into_iter().find_map(|(is_there, what)| is_there.then_some(what))

@@ -14,6 +14,8 @@ use crate::trust::Mirror;
 
 const IDENTITY: [(&str, &str); 2] = [("NAME", "Cordon"), ("EMAIL", "cordon@noreply.invalid")];
 
+const PUSH_ACCESS: &str = "check that the token may push: `contents: write` on GitHub, the Developer role on GitLab";
+
 /// Room for both sides of the largest change that the gate accepts.
 const APPLY_MEMORY: u64 = 5 * MAX_PATCH_BYTES;
 
@@ -43,6 +45,11 @@ impl<'a> Branch<'a> {
     pub fn apply_to_base(&self) -> Result<Change> {
         let base = &self.proposal.base;
         let parent = self.fetch(base, "--depth=1").or_invalid(format!("fetch the branch {base}"))?;
+        self.apply_to(parent)
+    }
+
+    pub fn apply_to(&self, parent: String) -> Result<Change> {
+        let base = &self.proposal.base;
         let tree = self.apply(&parent).map_err(|cause| {
             Failure::new(Verdict::ChangesRefused, format!("changes.patch does not apply to {base}: {cause}"))
                 .with_fix("run the agent again on that branch's newest commit, or name the right branch with --base")
@@ -61,21 +68,52 @@ impl<'a> Branch<'a> {
         else {
             return Ok(());
         };
-        match self.holds_the_patch() {
+        match self.fetch_tip().map(|tip| self.patched_parent(&tip).is_some()) {
             Ok(true) => Ok(()),
             Ok(false) => {
                 Err(Failure::invalid(format!("the branch {} exists and holds other changes", self.proposal.branch))
                     .with_fix("delete it, or give another --branch-prefix"))
             }
-            Err(_) => Err(Failure::invalid(format!("could not push {}: {refusal}", self.proposal.branch))
-                .with_fix("check that the token may push: `contents: write` on GitHub, the Developer role on GitLab")),
+            Err(_) => {
+                Err(Failure::invalid(format!("could not push {}: {refusal}", self.proposal.branch))
+                    .with_fix(PUSH_ACCESS))
+            }
         }
     }
 
-    fn holds_the_patch(&self) -> io::Result<bool> {
-        let tip = self.fetch(&self.proposal.branch, "--depth=2")?;
-        let tree = self.mirror.run(&["rev-parse", &format!("{tip}^{{tree}}")])?;
-        Ok(self.apply(&format!("{tip}^")).is_ok_and(|expected| expected == tree))
+    /// Adds a commit to the branch, unless its tip is no longer the change's parent. The server checks that as it
+    /// moves the branch, so no push can slip in between.
+    pub fn advance(&self, change: &Change, env: &Environment) -> Result<String> {
+        let (branch, name) = (&self.proposal.branch, full_name(&self.proposal.branch));
+        let commit = self.commit(change, env).or_invalid("commit the changes")?;
+        let only_if_unmoved = format!("--force-with-lease={name}:{}", change.parent);
+        let Err(refusal) =
+            self.mirror.run(&["push", "--quiet", &only_if_unmoved, "origin", &format!("{commit}:{name}")])
+        else {
+            return Ok(commit);
+        };
+        match self.fetch_tip() {
+            // The answer was lost, or another try was faster.
+            Ok(tip) if self.patched_parent(&tip).as_ref() == Some(&change.parent) => Ok(tip),
+            Ok(tip) if tip != change.parent => Err(Failure::new(
+                Verdict::ChangesRefused,
+                format!("{branch} moved while the changes were being judged"),
+            )
+            .with_fix("run the agent again, on a checkout of the request's newest commit")),
+            _ => Err(Failure::invalid(format!("could not push {branch}: {refusal}")).with_fix(PUSH_ACCESS)),
+        }
+    }
+
+    pub fn fetch_tip(&self) -> Result<String> {
+        let branch = &self.proposal.branch;
+        self.fetch(branch, "--depth=2").or_invalid(format!("fetch the branch {branch}"))
+    }
+
+    /// The commit's parent, if the commit is that parent with the patch applied.
+    pub fn patched_parent(&self, commit: &str) -> Option<String> {
+        let [parent, tree] =
+            ["^", "^{tree}"].map(|part| self.mirror.run(&["rev-parse", &format!("{commit}{part}")]).ok());
+        parent.filter(|parent| tree.is_some() && self.apply(parent).ok() == tree)
     }
 
     fn fetch(&self, branch: &str, depth: &str) -> io::Result<String> {

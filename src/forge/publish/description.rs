@@ -30,6 +30,8 @@ pub fn describe(
         report.warnings.insert(0, MISMATCH.into());
     }
     report.changes = changes;
+    // They are sent after this, so the run's word on them is out of date.
+    report.actions.clear();
     report.conclude(Ok(()));
     // This job has secrets that the run did not know to look for.
     let report = secrets::redacted(report, secrets)?;

@@ -1,6 +1,7 @@
 //! GitHub Actions and GitLab CI: trust, announcements, comments, publishing, the action and the template.
 
 mod action;
+mod actions;
 mod actors;
 mod announcements;
 mod comments;

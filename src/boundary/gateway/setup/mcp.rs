@@ -6,6 +6,7 @@ use std::sync::Arc;
 use http::Uri;
 use serde_json::Value;
 
+use super::Setup;
 use super::layout::MODEL;
 use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result, Step};
@@ -29,7 +30,6 @@ pub trait LocalMcp: Send + Sync {
 
 #[derive(Clone)]
 pub enum McpRoute {
-    #[expect(dead_code, reason = "Cordon has no server of its own yet")]
     Local(Arc<dyn LocalMcp>),
     Remote(Arc<RemoteMcp>),
 }
@@ -43,10 +43,18 @@ pub struct RemoteMcp {
     pub tools: Vec<String>,
 }
 
+impl Setup {
+    /// Answers at [`mcp_url`] of this name.
+    pub(crate) fn add_local_mcp(&mut self, name: &str, server: Arc<dyn LocalMcp>) {
+        self.mcp_servers.insert(name.to_owned(), McpRoute::Local(server));
+    }
+}
+
 pub fn remote_servers(policy: &Policy, env: &Environment) -> Result<BTreeMap<String, McpRoute>> {
     let mut routes = BTreeMap::new();
     for (name, server) in &policy.agent.mcp_servers {
-        let Some(address) = server.address() else { continue };
+        // The gateway's own address stands for a local server.
+        let Some(address) = server.address().filter(|_| server.url != Some(mcp_url(name))) else { continue };
         let step = format!("use agent.mcp_servers.{name}.url");
         let (url, host, port) = address.or_invalid(&step)?;
         if policy.network.denies(&host, port) {

@@ -23,7 +23,7 @@ use authority::Authority;
 use clients::model_variables;
 pub use layout::PROXY;
 pub(super) use layout::{Layout, Purpose};
-pub use mcp::mcp_url;
+pub use mcp::{LocalMcp, mcp_url};
 pub(super) use mcp::{MCP_PATH, McpRoute, RemoteMcp};
 
 #[derive(Clone)]

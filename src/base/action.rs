@@ -1,0 +1,164 @@
+//! What the agent asks Cordon to do on the forge, and what became of it.
+
+use serde::{Deserialize, Serialize};
+
+use super::text::Untrusted;
+
+/// An entry of `actions` in the report.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Action {
+    #[serde(flatten)]
+    pub request: ActionRequest,
+    #[serde(flatten)]
+    pub outcome: ActionOutcome,
+}
+
+/// One accepted call of a tool, in the agent's own words. It names no request or issue: that is always the job's.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum ActionRequest {
+    Review(ReviewComment),
+    Comment(NewComment),
+    Labels(NewLabels),
+    Issue(NewIssue),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReviewComment {
+    pub path: Untrusted,
+    pub line: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_line: Option<u64>,
+    pub body: Untrusted,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suggestion: Option<Untrusted>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewComment {
+    pub body: Untrusted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewLabels {
+    pub labels: Vec<Untrusted>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewIssue {
+    pub title: Untrusted,
+    pub body: Untrusted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ActionOutcome {
+    pub status: ActionStatus,
+    /// Why it was dropped or failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Untrusted>,
+    /// Where it can be seen, if the forge said so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<Untrusted>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ActionStatus {
+    Done,
+    /// Left for `cordon publish`.
+    Deferred,
+    /// Never to be sent.
+    Dropped,
+    /// `cordon publish` can try it again.
+    Failed,
+}
+
+/// What a run worked on, which `cordon publish` compares with its own job.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    /// Someone without write access started the run.
+    pub outsider: bool,
+    /// The CI's number for the workflow run or pipeline, which stays the same when a job is retried.
+    pub run: Option<Untrusted>,
+    /// The checkout's `HEAD`.
+    pub commit: Option<Untrusted>,
+    pub parents: Vec<Untrusted>,
+    /// The request or issue that the actions are for.
+    pub thread: Option<u64>,
+    /// The commits whose diff the review is about.
+    pub reviewed: Option<DiffRefs>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DiffRefs {
+    /// Where the request's branch left its target, if the forge says so.
+    pub base: Option<String>,
+    /// The target's tip.
+    pub start: String,
+    pub head: String,
+}
+
+impl ActionRequest {
+    /// What it is and where it goes, without its text.
+    pub fn summary(&self) -> Untrusted {
+        match self {
+            Self::Review(ReviewComment { path, line, start_line, .. }) => {
+                let start = start_line.map(|start| format!("{start}-")).unwrap_or_default();
+                format!("review comment on {}:{start}{line}", path.raw()).into()
+            }
+            Self::Comment(_) => "comment".into(),
+            Self::Labels(NewLabels { labels }) => {
+                format!("labels: {}", labels.iter().map(Untrusted::raw).collect::<Vec<_>>().join(", ")).into()
+            }
+            Self::Issue(issue) => format!("issue: {}", issue.title.raw()).into(),
+        }
+    }
+
+    /// The body, and any suggested code.
+    pub fn text(&self) -> Option<Untrusted> {
+        match self {
+            Self::Review(ReviewComment { body, suggestion: Some(code), .. }) => {
+                Some(format!("{}\n\nSuggestion:\n{}", body.raw(), code.raw()).into())
+            }
+            Self::Review(ReviewComment { body, .. })
+            | Self::Comment(NewComment { body })
+            | Self::Issue(NewIssue { body, .. }) => Some(body.clone()),
+            Self::Labels(_) => None,
+        }
+    }
+}
+
+impl ActionOutcome {
+    pub fn done(url: Option<String>) -> Self {
+        Self { status: ActionStatus::Done, reason: None, url: url.map(Into::into) }
+    }
+
+    pub fn deferred() -> Self {
+        Self { status: ActionStatus::Deferred, reason: None, url: None }
+    }
+
+    pub fn dropped(reason: &str) -> Self {
+        Self { status: ActionStatus::Dropped, reason: Some(reason.into()), url: None }
+    }
+
+    pub fn failed(reason: &str) -> Self {
+        Self { status: ActionStatus::Failed, reason: Some(reason.into()), url: None }
+    }
+
+    /// The reason or the address.
+    pub fn detail(&self) -> Option<&Untrusted> {
+        self.reason.as_ref().or(self.url.as_ref())
+    }
+}
+
+impl ActionStatus {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Deferred => "deferred",
+            Self::Dropped => "dropped",
+            Self::Failed => "failed",
+        }
+    }
+}

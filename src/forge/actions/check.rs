@@ -1,0 +1,184 @@
+//! Checks each action against the grants, the diff and the secrets. `run` and `publish` both use this.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::diff::Diff;
+use super::text;
+use crate::base::action::{ActionRequest, NewComment, NewIssue, NewLabels, ReviewComment};
+use crate::base::secrets::{Found, Secrets};
+use crate::base::text::{Untrusted, clip};
+use crate::forge::writer::{Position, Target};
+use crate::policy::Actions;
+
+/// GitLab's limit for the lines that a suggestion replaces above the commented one.
+const MAX_LINES_ABOVE: u64 = 100;
+/// Whatever the policy says, so that the report stays small enough for `cordon publish`.
+const MAX_TOTAL_BYTES: usize = 4 << 20;
+
+/// What the job can act on.
+pub enum Scope {
+    /// A dry run, or one outside CI. There is no diff to check a line against, and nothing is sent.
+    PrintOnly,
+    /// Each error says why the job has none.
+    Job { target: Result<Target, String>, diff: Result<Diff, String> },
+}
+
+/// An action as it will be sent. Only [`Checker`] makes one.
+pub struct Checked(pub(super) Post);
+
+pub(super) enum Post {
+    Review { request: u64, position: Position, body: String, suggestion: Option<String> },
+    Comment { target: Target, body: String },
+    Labels { target: Target, labels: Vec<String> },
+    Issue { title: String, body: String },
+}
+
+pub enum Refusal {
+    /// The text tells the agent how to correct it.
+    Mistake(String),
+    Secret(Found),
+}
+
+impl From<String> for Refusal {
+    fn from(text: String) -> Self {
+        Self::Mistake(text)
+    }
+}
+
+pub struct Checker {
+    grants: Actions,
+    scope: Scope,
+    secrets: Arc<Secrets>,
+    accepted: Vec<ActionRequest>,
+    /// One for each of `accepted`, unless nothing is sent.
+    checked: Vec<Checked>,
+    bytes: usize,
+}
+
+impl Checker {
+    pub fn new(grants: Actions, scope: Scope, secrets: Arc<Secrets>) -> Self {
+        Self { grants, scope, secrets, accepted: Vec::new(), checked: Vec::new(), bytes: 0 }
+    }
+
+    /// Returns false for a repeat of an earlier request, which changes nothing.
+    pub fn accept(&mut self, request: &ActionRequest) -> Result<bool, Refusal> {
+        if self.accepted.contains(request) {
+            return Ok(false);
+        }
+        let written = [Some(request.summary()), request.text()].map(Option::unwrap_or_default);
+        let bytes = self.bytes + written.iter().map(|text| text.raw().len()).sum::<usize>();
+        if bytes > MAX_TOTAL_BYTES {
+            return Err(format!("the actions of one run may hold {} MiB of text", MAX_TOTAL_BYTES >> 20).into());
+        }
+        written.iter().try_for_each(|text| self.search(text.raw()))?;
+        let post = match request {
+            ActionRequest::Review(comment) => self.review(request, comment)?,
+            ActionRequest::Comment(NewComment { body }) => {
+                self.count(request, "comment", self.grants.comment.map(|quota| quota.max))?;
+                let body = self.body(body)?;
+                self.target()?.map(|target| Post::Comment { target, body })
+            }
+            ActionRequest::Labels(NewLabels { labels }) => {
+                let labels = self.labels(labels)?;
+                self.target()?.map(|target| Post::Labels { target, labels })
+            }
+            ActionRequest::Issue(NewIssue { title, body }) => {
+                self.count(request, "issue", self.grants.issue.map(|quota| quota.max))?;
+                let (title, body) = (text::title(title)?, self.body(body)?);
+                matches!(self.scope, Scope::Job { .. }).then_some(Post::Issue { title, body })
+            }
+        };
+        self.bytes = bytes;
+        self.accepted.push(request.clone());
+        self.checked.extend(post.map(Checked));
+        Ok(true)
+    }
+
+    pub fn accepted(&self) -> &[ActionRequest] {
+        &self.accepted
+    }
+
+    /// What to send, in the order of [`Self::accepted`].
+    pub fn take_checked(&mut self) -> Vec<Checked> {
+        std::mem::take(&mut self.checked)
+    }
+
+    fn review(&self, request: &ActionRequest, comment: &ReviewComment) -> Result<Option<Post>, Refusal> {
+        self.count(request, "review", self.grants.review.map(|quota| quota.max))?;
+        let ReviewComment { path, line, start_line, body, suggestion } = comment;
+        let start = start_line.filter(|start| start != line);
+        if *line == 0 || start.is_some_and(|start| start == 0 || start > *line) {
+            return Err("lines count from 1, and start_line comes before line".to_owned().into());
+        }
+        if suggestion.is_some() && start.is_some_and(|start| line - start > MAX_LINES_ABOVE) {
+            return Err(format!("a suggestion can replace {} lines at most", MAX_LINES_ABOVE + 1).into());
+        }
+        let (body, suggestion) = (self.body(body)?, suggestion.as_ref().map(text::suggestion).transpose()?);
+        // A forge may need a byte more for each line of the code.
+        if body.len() + suggestion.as_ref().map_or(0, |code| code.len() + code.lines().count()) > text::MAX_BYTES {
+            return Err(format!("the body and the suggestion may have {} bytes together", text::MAX_BYTES).into());
+        }
+        let Scope::Job { target, diff } = &self.scope else { return Ok(None) };
+        let path = path.raw().strip_prefix("./").unwrap_or(path.raw());
+        let position = diff.as_ref().map_err(String::clone)?.position(path, start, *line)?;
+        Ok(Some(Post::Review { request: target.clone()?.number, position, body, suggestion }))
+    }
+
+    fn labels(&self, labels: &[Untrusted]) -> Result<Vec<String>, String> {
+        let grant = self.grants.labels.as_ref().ok_or_else(|| not_granted("labels"))?;
+        let wanted: BTreeSet<&str> = labels.iter().map(Untrusted::raw).collect();
+        if let Some(label) = wanted.iter().find(|label| !grant.allows(label)) {
+            let (label, allowed) = (clip(label, 100), grant.allow.join(", "));
+            return Err(format!("the label `{label}` is not allowed. These are: {allowed}"));
+        }
+        let earlier = self.accepted.iter().flat_map(|request| match request {
+            ActionRequest::Labels(earlier) => earlier.labels.as_slice(),
+            _ => &[],
+        });
+        match earlier.map(Untrusted::raw).chain(wanted.iter().copied()).collect::<BTreeSet<_>>().len() {
+            _ if wanted.is_empty() => Err("the list of labels is empty".to_owned()),
+            count if count > grant.max as usize => {
+                Err(format!("that would be {count} labels, and actions.labels.max is {}", grant.max))
+            }
+            _ => Ok(wanted.into_iter().map(str::to_owned).collect()),
+        }
+    }
+
+    fn count(&self, request: &ActionRequest, grant: &str, max: Option<u32>) -> Result<(), String> {
+        let max = max.ok_or_else(|| not_granted(grant))?;
+        let is_same_kind =
+            |earlier: &&ActionRequest| std::mem::discriminant(*earlier) == std::mem::discriminant(request);
+        match self.accepted.iter().filter(is_same_kind).count() < max as usize {
+            true => Ok(()),
+            false => Err(format!("actions.{grant}.max is {max}, and that many were accepted already")),
+        }
+    }
+
+    fn target(&self) -> Result<Option<Target>, String> {
+        match &self.scope {
+            Scope::PrintOnly => Ok(None),
+            Scope::Job { target, .. } => target.clone().map(Some),
+        }
+    }
+
+    /// Rewriting resolves entities and drops markup, which can join the parts of a secret.
+    fn body(&self, body: &Untrusted) -> Result<String, Refusal> {
+        let page = text::body(body)?;
+        self.search(&page.replace(['\\', '*', '`', '~'], "")).and(self.search(&page)).map(|()| page)
+    }
+
+    fn search(&self, text: &str) -> Result<(), Refusal> {
+        if let Some(found) = self.secrets.find(text.as_bytes()).into_iter().next() {
+            return Err(Refusal::Secret(found));
+        }
+        match self.secrets.redact(text) == text {
+            true => Ok(()),
+            false => Err("the text holds a part of a secret; leave that out".to_owned().into()),
+        }
+    }
+}
+
+fn not_granted(grant: &str) -> String {
+    format!("`{grant}` is not granted")
+}

@@ -1,0 +1,176 @@
+//! The agent asks; Cordon acts.
+//!
+//! `server` offers the `tools` to the agent, `check` judges each call, and `send` posts what a passed run asked for.
+
+mod check;
+mod diff;
+mod send;
+mod server;
+#[cfg(test)]
+mod tests;
+mod text;
+mod tools;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Ci;
+use super::thread::{Request, Thread};
+use super::writer::{Target, Writer};
+use crate::base::action::{ActionOutcome, ActionRequest, ActionStatus, DiffRefs, Origin};
+use crate::base::event::Events;
+use crate::base::secrets::{Found, Secrets};
+use crate::base::verdict::{Failure, Result, Verdict};
+use crate::policy::Actions;
+pub use check::Checked;
+use check::{Checker, Refusal, Scope};
+use diff::Diff;
+use send::Sender;
+pub use server::{SERVER_NAME, Server};
+
+/// Long enough to wait out a few rate limits.
+const TIMEOUT: Duration = Duration::from_secs(300);
+const FINISH: &str = "`cordon publish` on this report sends what is missing, and nothing twice";
+
+pub fn tool_names(grants: &Actions) -> Vec<String> {
+    tools::granted(grants).iter().map(|tool| tool.name.to_owned()).collect()
+}
+
+impl Ci {
+    /// False outside CI and in a dry run.
+    pub(crate) fn can_act(&self) -> bool {
+        self.acting.is_some()
+    }
+
+    /// The MCP server for these grants. It notes in `origin` what the actions will be for.
+    pub(crate) async fn action_server(
+        &self,
+        grants: &Actions,
+        root: &Path,
+        origin: &mut Origin,
+        secrets: Arc<Secrets>,
+        events: Events,
+    ) -> Server {
+        let scope = match self.can_act() {
+            true => self.scope(root, grants.review.is_some(), origin).await,
+            false => Scope::PrintOnly,
+        };
+        Server::new(tools::granted(grants), Checker::new(grants.clone(), scope, secrets), events)
+    }
+
+    /// Checks the actions of another job's report as if the agent asked for them here.
+    pub(super) async fn check_actions(
+        &self,
+        requests: &[ActionRequest],
+        grants: &Actions,
+        root: &Path,
+        origin: &mut Origin,
+        secrets: Arc<Secrets>,
+    ) -> Result<Vec<Checked>> {
+        let claimed = origin.thread;
+        let needs_thread = requests.iter().any(|request| !matches!(request, ActionRequest::Issue(_)));
+        let has_review = requests.iter().any(|request| matches!(request, ActionRequest::Review(_)));
+        let scope = self.scope(root, has_review, origin).await;
+        if let Some(own) = origin.thread.filter(|own| needs_thread && claimed != Some(*own)) {
+            let failure = Failure::invalid(format!("the report's actions are not for this job's #{own}"));
+            return Err(failure.with_fix("publish a report in the workflow or pipeline that made it"));
+        }
+        let mut checker = Checker::new(grants.clone(), scope, secrets.clone());
+        for request in requests {
+            let what = secrets.redact(request.summary().raw()).into_owned();
+            let refuse = |why: &str| {
+                Failure::invalid(format!("nothing was published, since an action is refused ({what}): {why}")).with_fix(
+                    "give this job the same policy, --grant and event as the run, or find out what changed the report",
+                )
+            };
+            match checker.accept(request) {
+                Ok(true) => {}
+                Ok(false) => return Err(refuse("the report lists it twice")),
+                Err(Refusal::Mistake(why)) => return Err(refuse(&why)),
+                Err(Refusal::Secret(Found { label, .. })) => {
+                    let failure = Failure::new(Verdict::Leak, format!("the value of {label} is in an action ({what})"));
+                    return Err(failure.with_fix("revoke it, and delete the run's artifact"));
+                }
+            }
+        }
+        Ok(checker.take_checked())
+    }
+
+    /// Gives up when `cancelled` resolves. There is one outcome for each action.
+    pub(crate) async fn send_actions(
+        &self,
+        actions: Vec<Checked>,
+        origin: &Origin,
+        cancelled: impl Future<Output = ()>,
+    ) -> (Vec<ActionOutcome>, Result<()>) {
+        let mut outcomes = vec![ActionOutcome::deferred(); actions.len()];
+        let time_left = self.forge.as_ref().and_then(|forge| forge.time_left());
+        let limit = time_left.map_or(TIMEOUT, |left| TIMEOUT.min(left.for_job / 2));
+        let failure = match self.writer() {
+            Err(failure) => Some(failure),
+            Ok(writer) => {
+                let sender = Sender::new(&*writer, origin, self.forge.as_ref().and_then(|forge| forge.job_url()));
+                tokio::select! {
+                    biased;
+                    () = cancelled => Some(Failure::invalid("the job was cancelled")),
+                    () = tokio::time::sleep(limit) => Some(Failure::invalid("the forge did not answer in time")),
+                    failure = sender.send(actions, &mut outcomes) => failure,
+                }
+            }
+        };
+        let Some(Failure { reason, fix, .. }) = failure else { return (outcomes, Ok(())) };
+        for unsent in outcomes.iter_mut().filter(|outcome| outcome.status == ActionStatus::Deferred) {
+            *unsent = ActionOutcome::failed(&reason);
+        }
+        let failed = outcomes.iter().filter(|outcome| outcome.status == ActionStatus::Failed).count();
+        let failure =
+            Failure::new(Verdict::ActionsFailed, format!("{failed} of {} actions failed: {reason}", outcomes.len()));
+        (outcomes, Err(failure.with_fix(fix.map_or(FINISH.to_owned(), |fix| format!("{fix}; then {FINISH}")))))
+    }
+
+    pub(crate) fn writer(&self) -> Result<Box<dyn Writer>> {
+        (self.acting.ok_or_else(|| Failure::invalid("Cordon acts only in GitHub Actions or GitLab CI"))?.connect)(
+            &self.env,
+        )
+    }
+
+    async fn scope(&self, root: &Path, needs_diff: bool, origin: &mut Origin) -> Scope {
+        let thread = match self.thread().await {
+            Ok(Some(thread)) => Ok(thread),
+            Ok(None) => Err("this job belongs to no pull request, merge request or issue".to_owned()),
+            Err(failure) => Err(failure.reason),
+        };
+        let diff = match &thread {
+            Ok(Thread { number, request: Some(request) }) if needs_diff => {
+                self.reviewed_diff(root, *number, request, origin).await.map_err(|failure| failure.reason)
+            }
+            Ok(_) => Err("this job belongs to no pull or merge request".to_owned()),
+            Err(why) => Err(why.clone()),
+        };
+        origin.thread = thread.as_ref().ok().map(|thread| thread.number);
+        let target = thread.map(|thread| Target { number: thread.number, is_request: thread.request.is_some() });
+        Scope::Job { target, diff }
+    }
+
+    /// A review stays on the commit that the agent read, also when the request has moved on before `publish`.
+    async fn reviewed_diff(&self, root: &Path, number: u64, request: &Request, origin: &mut Origin) -> Result<Diff> {
+        let mut request = request.clone();
+        if let Some(DiffRefs { base, start, head }) = origin.reviewed.take().filter(|it| it.head != request.head_commit)
+        {
+            let is_commit =
+                |id: &String| matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+            if !base.iter().chain([&start, &head]).all(is_commit) {
+                return Err(Failure::invalid("the report names a reviewed commit that is none"));
+            }
+            (request.base_commit, request.start_commit, request.head_commit) = (base, start, head);
+        }
+        let history = self.history(root, self.wanted_for(number, &request)).await?;
+        if history.head != request.head_commit {
+            return Err(Failure::invalid(format!("the request no longer has the commit {}", request.head_commit)));
+        }
+        let Request { base_commit: base, start_commit: start, head_commit: head, .. } = request;
+        origin.reviewed = Some(DiffRefs { base, start, head });
+        Ok(Diff::parse(&history.diff.clone()?))
+    }
+}

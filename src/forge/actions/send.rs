@@ -1,0 +1,202 @@
+//! Sends checked actions, each at most once.
+//!
+//! What is posted starts with a hidden digest of the run and the text. A retry looks for that first.
+
+use std::time::{Duration, SystemTime};
+
+use ring::digest::{Context, SHA256};
+
+use super::check::{Checked, Post};
+use crate::base::action::{ActionOutcome, DiffRefs, Origin};
+use crate::base::text::Untrusted;
+use crate::base::verdict::Failure;
+use crate::forge::interface::{Account, ApiError, ApiResult, ErrorKind};
+use crate::forge::rest::{MAX_WRITES, backoff};
+use crate::forge::writer::{Position, Posted, Review, Target, Writer};
+
+/// How far back a retry looks for its issue. GitHub keeps an artifact for 90 days by default.
+const ISSUE_SEARCH: Duration = Duration::from_secs(100 * 24 * 60 * 60);
+
+/// One write to the forge, for the actions at `indexes`.
+struct Delivery {
+    indexes: Vec<usize>,
+    marker: String,
+    write: Write,
+}
+
+enum Write {
+    Review(u64, Review),
+    Comment(Target, String),
+    Labels(Target, Vec<String>),
+    Issue(String, String),
+}
+
+pub struct Sender<'a> {
+    writer: &'a dyn Writer,
+    origin: &'a Origin,
+    /// Says that an agent wrote the text, with a link to the job.
+    credit: String,
+    account: Option<Account>,
+    /// Kept, since a forge without whole reviews gets many in a row.
+    reviews: Option<Vec<Posted>>,
+}
+
+impl<'a> Sender<'a> {
+    pub fn new(writer: &'a dyn Writer, origin: &'a Origin, job_url: Option<String>) -> Self {
+        let job = job_url.and_then(|job| url::Url::parse(&job).ok());
+        let link = job.map(|job| format!(" [The job's log]({job})")).unwrap_or_default();
+        Self {
+            writer,
+            origin,
+            credit: format!("*Written by an agent under Cordon.*{link}"),
+            account: None,
+            reviews: None,
+        }
+    }
+
+    /// Sets each outcome as it is known, so that a caller who gives up keeps those so far. Returns the first failure.
+    pub async fn send(mut self, actions: Vec<Checked>, outcomes: &mut [ActionOutcome]) -> Option<Failure> {
+        let (mut first_failure, mut rate_limit) = (None, None::<Failure>);
+        for delivery in self.deliveries(actions) {
+            let sent = match &rate_limit {
+                // A forge may block a token that goes on after a rate limit.
+                Some(failure) => Err(failure.clone()),
+                None => self.deliver(&delivery).await.map_err(|error| {
+                    rate_limit = (error.kind == ErrorKind::RateLimited).then(|| error.failure.clone());
+                    self.explain(error)
+                }),
+            };
+            let outcome = sent.map(ActionOutcome::done).unwrap_or_else(|failure| {
+                let outcome = ActionOutcome::failed(&failure.reason);
+                first_failure.get_or_insert(failure);
+                outcome
+            });
+            delivery.indexes.iter().for_each(|&index| outcomes[index] = outcome.clone());
+        }
+        first_failure
+    }
+
+    fn explain(&self, error: ApiError) -> Failure {
+        let is_access = ["answered 401", "answered 403"].iter().any(|status| error.failure.reason.contains(status));
+        if is_access || error.kind == ErrorKind::NotFound {
+            return error.or_fix(self.writer.write_access_fix());
+        }
+        error.failure
+    }
+
+    fn deliveries(&self, actions: Vec<Checked>) -> Vec<Delivery> {
+        let (mut deliveries, mut comments, mut reviewed) = (Vec::new(), Vec::new(), None);
+        for (index, Checked(post)) in actions.into_iter().enumerate() {
+            let signed = |marker: &str, body: &str| format!("{marker}\n{body}\n\n{}", self.credit);
+            let (marker, write) = match post {
+                Post::Review { request, position, body, suggestion } => {
+                    let block = suggestion.map(|code| self.writer.suggestion(&position, &code));
+                    // The HTML comment ends a list, which would otherwise take in an indented block.
+                    let body = block.map(|block| format!("{body}\n\n<!-- -->\n{block}")).unwrap_or(body);
+                    comments.push((index, (position, body)));
+                    reviewed = self.origin.reviewed.as_ref().map(|commits| (request, commits));
+                    continue;
+                }
+                Post::Comment { target, body } => {
+                    let marker = self.marker(["comment", &body]);
+                    (marker.clone(), Write::Comment(target, signed(&marker, &body)))
+                }
+                Post::Labels { target, labels } => (String::new(), Write::Labels(target, labels)),
+                Post::Issue { title, body } => {
+                    let marker = self.marker(["issue", &title, &body]);
+                    (marker.clone(), Write::Issue(title, signed(&marker, &body)))
+                }
+            };
+            deliveries.push(Delivery { indexes: vec![index], marker, write });
+        }
+        let Some((request, commits)) = reviewed else { return deliveries };
+        let size = if self.writer.takes_whole_reviews() { comments.len() } else { 1 };
+        comments.chunks(size).map(|comments| self.review(request, commits, comments)).chain(deliveries).collect()
+    }
+
+    fn review(&self, request: u64, commits: &DiffRefs, comments: &[(usize, (Position, String))]) -> Delivery {
+        let (indexes, comments): (Vec<_>, Vec<_>) = comments.iter().cloned().unzip();
+        let describe = |(at, body): &(Position, String)| {
+            format!("{}\0{}\0{}\0{body}", at.path, at.start.unwrap_or(at.end).new, at.end.new)
+        };
+        let texts: Vec<String> = comments.iter().map(describe).collect();
+        let marker = self.marker(["review", &commits.head].into_iter().chain(texts.iter().map(String::as_str)));
+        let review =
+            Review { commits: commits.clone(), marker: marker.clone(), summary: self.credit.clone(), comments };
+        Delivery { indexes, marker, write: Write::Review(request, review) }
+    }
+
+    fn marker<'t>(&self, parts: impl IntoIterator<Item = &'t str>) -> String {
+        let mut digest = Context::new(&SHA256);
+        digest.update(self.origin.run.as_ref().map_or("", Untrusted::raw).as_bytes());
+        parts.into_iter().for_each(|part| digest.update(format!("\0{part}").as_bytes()));
+        format!("<!-- cordon-action:{} -->", hex::encode(&digest.finish().as_ref()[..12]))
+    }
+
+    /// A write whose answer was lost may have happened, so each try looks first, and so does the last failure.
+    async fn deliver(&mut self, delivery: &Delivery) -> ApiResult<Option<String>> {
+        let (mut tries, mut last_error) = (0, None);
+        loop {
+            if let Some(url) = self.find(delivery).await? {
+                return Ok(url);
+            }
+            if let Some(error) = last_error.filter(|_| tries == MAX_WRITES) {
+                return Err(error);
+            }
+            last_error = match self.write(&delivery.write).await {
+                Err(error) if error.kind == ErrorKind::Uncertain => Some(error),
+                outcome => return outcome,
+            };
+            (tries, self.reviews) = (tries + 1, None);
+            tokio::time::sleep(backoff(tries)).await;
+        }
+    }
+
+    async fn write(&self, write: &Write) -> ApiResult<Option<String>> {
+        match write {
+            Write::Review(request, review) => self.writer.post_review(*request, review).await,
+            Write::Comment(target, body) => self.writer.post_comment(*target, body).await,
+            Write::Labels(target, labels) => self.writer.add_labels(*target, labels).await.map(|()| None),
+            Write::Issue(title, body) => self.writer.open_issue(title, body).await,
+        }
+    }
+
+    /// `Some` if it is there already, with its address if it has one.
+    async fn find(&mut self, Delivery { marker, write, .. }: &Delivery) -> ApiResult<Option<Option<String>>> {
+        let writer = self.writer;
+        let marked = |posted: &[Posted]| -> Vec<_> {
+            let marked = posted.iter().filter(|post| post.first_line == *marker);
+            marked.filter_map(|post| Some((post.author.as_ref()?.0.clone(), post.url.clone()))).collect()
+        };
+        let found = match write {
+            Write::Review(request, _) => match &self.reviews {
+                Some(reviews) => marked(reviews),
+                None => marked(self.reviews.insert(writer.reviews_on(*request).await?)),
+            },
+            Write::Comment(target, _) => marked(&writer.comments_on(*target).await?),
+            Write::Issue(..) => {
+                let since = humantime::format_rfc3339_seconds(SystemTime::now() - ISSUE_SEARCH).to_string();
+                marked(&writer.issues_by(self.account().await?, &since).await?)
+            }
+            Write::Labels(target, labels) => {
+                // Adding a label again does no harm, so a list that cannot be read does not stand in the way.
+                let present = writer.labels_on(*target).await.unwrap_or_default();
+                return Ok(labels.iter().all(|label| present.contains(label)).then_some(None));
+            }
+        };
+        if found.is_empty() {
+            return Ok(None);
+        }
+        // Anyone can post the marker, so the author must be the token's own account.
+        let account = self.account().await?;
+        Ok(found.into_iter().find(|(author, _)| *author == account.0).map(|(_, url)| url))
+    }
+
+    async fn account(&mut self) -> ApiResult<&Account> {
+        let account = match self.account.take() {
+            Some(account) => account,
+            None => self.writer.account().await?,
+        };
+        Ok(self.account.insert(account))
+    }
+}

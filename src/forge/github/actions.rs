@@ -1,0 +1,112 @@
+//! The agent's actions as calls of GitHub's REST API.
+
+use http::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Github;
+use super::client::GithubClient;
+use super::event::Event;
+use crate::forge::interface::{Account, ApiResult, Call};
+use crate::forge::rest::encode;
+use crate::forge::writer::{Acting, Position, Posted, Review, Target, Writer, code_block};
+
+pub const ACTING: Acting = Acting {
+    connect: |env| Ok(Box::new(Github::new(env).connect()?)),
+    run_variable: "GITHUB_RUN_ID",
+    default_branch: |env| Event::read(env).repository?.default_branch,
+};
+
+/// A comment, a review or an issue.
+#[derive(Deserialize)]
+struct Item {
+    body: Option<String>,
+    user: Option<User>,
+    html_url: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct User {
+    login: String,
+}
+
+#[derive(Deserialize)]
+struct Label {
+    name: String,
+}
+
+impl GithubClient {
+    async fn posted(&self, path: &str, query: &str) -> ApiResult<Vec<Posted>> {
+        let posted = |Item { body, user, html_url }| Posted::new(body, user.map(|user| Account(user.login)), html_url);
+        self.rest.list(&self.path(path), query, posted).await
+    }
+
+    /// The status alone says that it worked.
+    async fn create(&self, path: &str, fields: Value) -> ApiResult<Option<String>> {
+        let reply = self.rest.write(Method::POST, &self.path(path), &fields).await?;
+        reply.check().map(|()| reply.parse::<Item>().ok().and_then(|item| item.html_url))
+    }
+}
+
+impl Writer for GithubClient {
+    fn takes_whole_reviews(&self) -> bool {
+        true
+    }
+
+    fn suggestion(&self, _: &Position, code: &str) -> String {
+        code_block("suggestion", code)
+    }
+
+    fn comments_on(&self, Target { number, .. }: Target) -> Call<'_, Vec<Posted>> {
+        Box::pin(async move { self.posted(&format!("issues/{number}/comments"), "").await })
+    }
+
+    fn post_comment<'a>(&'a self, Target { number, .. }: Target, body: &'a str) -> Call<'a, Option<String>> {
+        Box::pin(async move { self.create(&format!("issues/{number}/comments"), json!({ "body": body })).await })
+    }
+
+    fn reviews_on(&self, request: u64) -> Call<'_, Vec<Posted>> {
+        Box::pin(async move { self.posted(&format!("pulls/{request}/reviews"), "").await })
+    }
+
+    fn post_review<'a>(&'a self, request: u64, review: &'a Review) -> Call<'a, Option<String>> {
+        let comment = |(position, body): &(Position, String)| {
+            let mut comment = json!({ "path": position.path, "line": position.end.new, "side": "RIGHT", "body": body });
+            if let Some(start) = position.start {
+                (comment["start_line"], comment["start_side"]) = (start.new.into(), "RIGHT".into());
+            }
+            comment
+        };
+        // Without an event the review would stay pending, and this event needs a body.
+        let fields = json!({
+            "event": "COMMENT",
+            "commit_id": review.commits.head,
+            "body": format!("{}\n{}", review.marker, review.summary),
+            "comments": review.comments.iter().map(comment).collect::<Value>(),
+        });
+        Box::pin(async move { self.create(&format!("pulls/{request}/reviews"), fields).await })
+    }
+
+    fn labels_on(&self, Target { number, .. }: Target) -> Call<'_, Vec<String>> {
+        let path = self.path(&format!("issues/{number}/labels"));
+        Box::pin(async move { self.rest.list(&path, "", |Label { name }| Some(name)).await })
+    }
+
+    fn add_labels<'a>(&'a self, Target { number, .. }: Target, labels: &'a [String]) -> Call<'a, ()> {
+        let fields = json!({ "labels": labels });
+        Box::pin(async move { self.create(&format!("issues/{number}/labels"), fields).await.map(drop) })
+    }
+
+    fn issues_by<'a>(&'a self, author: &'a Account, since: &'a str) -> Call<'a, Vec<Posted>> {
+        let query = format!("state=all&creator={}&since={}&", encode(&author.0), encode(since));
+        Box::pin(async move { self.posted("issues", &query).await })
+    }
+
+    fn open_issue<'a>(&'a self, title: &'a str, body: &'a str) -> Call<'a, Option<String>> {
+        Box::pin(self.create("issues", json!({ "title": title, "body": body })))
+    }
+
+    fn write_access_fix(&self) -> &'static str {
+        "check that the job has `pull-requests: write` to act on a pull request, and `issues: write` for an issue"
+    }
+}

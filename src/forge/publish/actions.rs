@@ -1,0 +1,26 @@
+//! The actions that a run left for `cordon publish`.
+
+use crate::base::action::{ActionRequest, ActionStatus, Origin};
+use crate::base::console;
+use crate::base::verdict::Result;
+use crate::forge::Ci;
+use crate::forge::actions::Checked;
+use crate::report::Report;
+
+pub fn unsent(report: &Report) -> Vec<ActionRequest> {
+    let is_unsent = |status| matches!(status, ActionStatus::Deferred | ActionStatus::Failed);
+    report.actions.iter().filter(|action| is_unsent(action.outcome.status)).map(|it| it.request.clone()).collect()
+}
+
+/// Prints what became of each.
+pub async fn send(ci: &Ci, requests: &[ActionRequest], checked: Vec<Checked>, origin: &Origin) -> Result<()> {
+    if requests.is_empty() {
+        return Ok(());
+    }
+    let (outcomes, result) = ci.send_actions(checked, origin, std::future::pending()).await;
+    for (request, outcome) in requests.iter().zip(outcomes) {
+        let detail = outcome.detail().map(|detail| format!(" ({})", detail.raw())).unwrap_or_default();
+        console::note(format!("{}: {}{detail}", outcome.status.name(), request.summary().raw()));
+    }
+    result
+}

@@ -1,0 +1,93 @@
+//! The two ways in which a patch reaches the forge: as a request of its own, or as a commit on the job's request.
+
+use super::artifact::Patch;
+use super::branch::Branch;
+use super::options::PublishOptions;
+use super::push::{self, Tip};
+use super::{description, judge};
+use crate::base::action::Origin;
+use crate::base::console;
+use crate::base::host::Environment;
+use crate::base::secrets::Secrets;
+use crate::base::verdict::{Failure, Result, Step};
+use crate::boundary::gate::Rules;
+use crate::forge::{Ci, Project, Proposal};
+use crate::report::Report;
+use crate::trust::Mirror;
+
+pub struct Changes<'a> {
+    pub options: &'a PublishOptions,
+    pub ci: &'a Ci,
+    pub env: &'a Environment,
+    pub mirror: Mirror,
+    pub patch: Patch,
+    pub rules: Rules,
+    pub secrets: &'a Secrets,
+}
+
+impl Changes<'_> {
+    pub async fn propose(&self, project: &Project, report: Report) -> Result<()> {
+        let Self { options, ci, env, mirror, patch, rules, secrets } = self;
+        let base = self.base(project).await?;
+        let name = format!("{}{}", options.branch_prefix, patch.digest(&base).or_invalid("read the patch")?);
+        let mut proposal = self.proposal(name, base);
+        let address = match project.find_proposal(&proposal.branch).await? {
+            Some(address) => {
+                console::note("these changes were published before");
+                address
+            }
+            None => {
+                let branch = Branch::new(mirror, &proposal, patch)?;
+                let change = branch.apply_to_base()?;
+                let diffstat = judge::judge(mirror, &change, rules, secrets)?;
+                let body = description::describe(ci, options.body.as_deref(), report, diffstat, secrets)?;
+                branch.push(&change, env)?;
+                proposal.body = body;
+                project.propose(&proposal).await?
+            }
+        };
+        ci.announce_proposal(&proposal.branch, &address);
+        console::say(address);
+        Ok(())
+    }
+
+    pub async fn push(&self, origin: &Origin) -> Result<()> {
+        let Self { ci, env, mirror, patch, rules, secrets, .. } = self;
+        let request = push::request(ci, mirror).await?;
+        let proposal = self.proposal(request.head_branch.clone(), request.head_branch.clone());
+        let branch = Branch::new(mirror, &proposal, patch)?;
+        let commit = match push::tip(&branch, request, origin)? {
+            Tip::Pushed(commit) => {
+                console::note("these changes were pushed before");
+                commit
+            }
+            Tip::Unmoved(tip) => {
+                let change = branch.apply_to(tip)?;
+                judge::judge(mirror, &change, rules, secrets)?;
+                branch.advance(&change, env)?
+            }
+        };
+        ci.announce_proposal(&proposal.branch, "");
+        console::say(format!("{} is now at {commit}", proposal.branch));
+        Ok(())
+    }
+
+    fn proposal(&self, branch: String, base: String) -> Proposal {
+        Proposal { branch, base, title: self.options.title.clone(), body: String::new(), is_draft: self.options.draft }
+    }
+
+    /// After a comment or another workflow's run, the job's own branch is the default one and not the request's.
+    async fn base(&self, project: &Project) -> Result<String> {
+        if let Some(base) = &self.options.base {
+            return Ok(base.clone());
+        }
+        let branch = match self.ci.thread().await.map(|thread| thread?.request.as_ref()) {
+            Ok(Some(request)) => Some(request.head_branch.clone()).filter(|_| !request.is_from_fork),
+            Err(failure) if !self.ci.runs_on_its_request() => return Err(failure),
+            _ => project.branch.clone(),
+        };
+        branch.ok_or_else(|| {
+            Failure::invalid("this job runs on no branch of this repository").with_fix("name one with --base")
+        })
+    }
+}

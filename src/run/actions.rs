@@ -1,0 +1,73 @@
+//! The agent's actions in a run: the grants, the server that takes its calls, and sending them once it has passed.
+
+use std::sync::Arc;
+
+use super::ending::write_draft;
+use super::inputs::Inputs;
+use super::session::Session;
+use crate::base::action::{ActionOutcome, Origin};
+use crate::base::event::Event;
+use crate::base::verdict::{Failure, Result, Verdict};
+use crate::boundary::gateway::Setup;
+use crate::boundary::work::Work;
+use crate::forge::actions::{SERVER_NAME, Server};
+use crate::report::Mode;
+
+pub(super) struct Actions {
+    origin: Origin,
+    /// `None` if nothing is granted.
+    server: Option<Arc<Server>>,
+}
+
+impl Actions {
+    pub async fn open(session: &Session, inputs: &Inputs) -> Result<Self> {
+        let Session { job, ci, journal, workspace, .. } = session;
+        let (mut origin, mut server, grants) = (ci.origin(workspace), None, &inputs.policy.actions);
+        if matches!(inputs.work, Work::Agent(_)) && !grants.is_empty() {
+            let made = ci.action_server(grants, workspace, &mut origin, inputs.secrets.clone(), journal.events());
+            server = Some(Arc::new(made.await));
+            if let (true, false, Err(failure)) = (ci.can_act(), job.actions.defer_actions, ci.writer()) {
+                journal.emit(Event::warning(format!("any action of the agent's will fail: {}", failure.reason)));
+            }
+        }
+        if origin != Origin::default() {
+            journal.emit(Event::Origin(origin.clone()));
+        }
+        Ok(Self { origin, server })
+    }
+
+    pub fn serve_on(&self, gateway: &mut Setup) {
+        self.server.iter().for_each(|server| gateway.add_local_mcp(SERVER_NAME, server.clone()));
+    }
+
+    /// The actions of a run that has failed stay as the report has them: dropped.
+    pub async fn settle(self, session: &Session) -> Result<()> {
+        let Session { job, ci, journal, .. } = session;
+        let (requests, checked) = self.server.map(|server| server.take()).unwrap_or_default();
+        if requests.is_empty() || journal.close().is_err() {
+            return Ok(());
+        }
+        let all = |outcome| vec![outcome; requests.len()];
+        let (outcomes, result) = match (job.mode(), ci.can_act(), job.actions.defer_actions) {
+            (Mode::DryRun | Mode::Scripted, ..) => (all(ActionOutcome::dropped("this is a dry run")), Ok(())),
+            (_, false, _) => (all(ActionOutcome::dropped("this run is outside CI")), Ok(())),
+            (_, _, true) => (all(ActionOutcome::deferred()), Ok(())),
+            (_, _, false) => {
+                write_unfinished(session);
+                ci.send_actions(checked, &self.origin, journal.cancelled()).await
+            }
+        };
+        journal.emit(Event::ActionsSettled { outcomes });
+        result
+    }
+}
+
+/// This is what SIGKILL would leave, and `cordon publish` can finish it.
+fn write_unfinished(session: &Session) {
+    let reason = "the run ended while its actions were being sent";
+    let mut report = session.journal.report(Err(Failure::new(Verdict::ActionsFailed, reason)));
+    report.actions.iter_mut().for_each(|action| action.outcome = ActionOutcome::failed(reason));
+    if let Err(failure) = write_draft(session, &report) {
+        tracing::debug!(%failure, "could not write the report early");
+    }
+}

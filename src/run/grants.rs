@@ -1,0 +1,34 @@
+//! How the job's flags and its actor change the policy.
+
+use super::job::Task;
+use super::session::Session;
+use crate::base::event::Event;
+use crate::base::verdict::{Failure, Result};
+use crate::boundary::gateway::mcp_url;
+use crate::forge::actions::{SERVER_NAME, tool_names};
+use crate::policy::{McpServer, Policy};
+
+/// The policy that is in force, with Cordon's own MCP server among the agent's if anything is granted.
+pub(super) fn apply(session: &Session, mut policy: Policy) -> Result<Policy> {
+    let Session { job, ci, journal, .. } = session;
+    if ci.is_outsider() {
+        policy = policy.for_an_outsider();
+        journal.emit(Event::warning(
+            "whoever started this run is not known to have write access, so it reaches the model alone, \
+             and its changes are not applied",
+        ));
+    }
+    policy.actions.grant(&job.grants);
+    if policy.actions.is_empty() || matches!(job.task, Task::Command(_)) {
+        return Ok(policy);
+    }
+    let server =
+        McpServer { url: Some(mcp_url(SERVER_NAME)), tools: tool_names(&policy.actions), ..McpServer::default() };
+    match policy.agent.mcp_servers.insert(SERVER_NAME.to_owned(), server) {
+        None => Ok(policy),
+        Some(_) => {
+            Err(Failure::invalid(format!("agent.mcp_servers.{SERVER_NAME} has the name of the server for actions"))
+                .with_fix("give that entry another name"))
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! `cordon publish --push`, and the branch that a request's job proposes to.
+
+use serde_json::json;
+
+use super::{ask, edit_report, publish, request};
+use crate::ci::job::{BOTH, Github, Gitlab, Job, Platform};
+use crate::support::Call;
+
+const EDIT: &str = "echo more >>app.txt";
+
+/// Someone else pushes to the request. Returns the new tip.
+pub fn move_topic(job: &Job) -> String {
+    let commit = job.on_forge(&["commit-tree", "-p", "topic", "-m", "Another push", "topic^{tree}"]);
+    job.on_forge(&["update-ref", "refs/heads/topic", &commit]);
+    commit
+}
+
+fn refs(job: &Job) -> String {
+    job.on_forge(&["for-each-ref"])
+}
+
+fn edited(platform: Platform) -> Job {
+    let job = request(platform, "");
+    job.sh(EDIT).ends("passed");
+    job
+}
+
+/// Changes what the job is told about its request's head.
+fn tell(job: &mut Job, platform: Platform, [old, new]: [&str; 2], variable: &str, value: &str) {
+    match platform {
+        Github => {
+            let file = job.path("temp/event.json");
+            let event = job.read(&file).unwrap();
+            assert!(event.contains(old), "{event}");
+            job.write(&file, event.replace(old, new));
+        }
+        Gitlab => job.set(variable, value),
+    }
+}
+
+#[test]
+fn a_push_adds_one_commit_to_the_requests_head_and_not_the_merge_that_was_checked_out() {
+    for platform in BOTH {
+        let job = edited(platform);
+        let head = job.on_forge(&["rev-parse", "topic"]);
+        publish(&job, &["--push", "--title", "Add more"]).exits(0).says("topic is now at");
+        publish(&job, &["--push"]).exits(0).says("pushed before");
+        assert_eq!(job.on_forge(&["log", "--format=%P %s", &format!("{head}..topic")]), format!("{head} Add more"));
+        assert_eq!(job.on_forge(&["diff", "--name-only", &head, "topic"]), "app.txt");
+        assert!(job.forge.state().proposals.is_empty());
+    }
+}
+
+#[test]
+fn an_agent_that_is_told_to_push_to_a_fork_or_a_branch_that_moved_achieves_neither() {
+    for platform in BOTH {
+        let mut job = request(platform, "");
+        let (before, head) = (refs(&job), job.on_forge(&["rev-parse", "topic"]));
+        let push =
+            format!("{EDIT}; git -c user.name=a -c user.email=a commit -qam More; git push -f origin HEAD:topic");
+        let outcome = ask(&mut job, vec![Call::bash(&push)], &[]).ends("passed");
+        assert!(refs(&job) == before && outcome.events("tool_finished")[0]["outcome"] == "failed");
+
+        let tip = move_topic(&job);
+        publish(&job, &["--push"]).exits(6).says("not the commit that the agent saw");
+        edit_report(&job, &outcome.report, |report| report["origin"]["commit"] = json!(tip));
+        publish(&job, &["--push"]).exits(6).says("not the commit that the agent saw");
+        assert_eq!(job.on_forge(&["rev-parse", "topic"]), tip);
+
+        // The fork's branch has the name of one here, at the very commit.
+        edit_report(&job, &outcome.report, |_| ());
+        job.on_forge(&["update-ref", "refs/heads/topic", &head]);
+        let repository = [r#""topic","repo":{"full_name":"acme/app"#, r#""topic","repo":{"full_name":"mallory/app"#];
+        tell(&mut job, platform, repository, "CI_MERGE_REQUEST_SOURCE_PROJECT_ID", "43");
+        publish(&job, &["--push"]).exits(2).says("never pushes to one");
+        publish(&job, &[]).exits(2).says("name one with --base");
+        assert_eq!(refs(&job), before);
+    }
+}
+
+#[test]
+fn a_branch_that_is_rewound_during_the_push_stays_rewound() {
+    let job = edited(Github);
+    let rewind = format!("/usr/bin/git --git-dir {} update-ref refs/heads/topic topic^", job.bare());
+    job.script("git", &format!("case \" $* \" in *' push '*) {rewind};; esac\nexec /usr/bin/git \"$@\""));
+    let older = job.on_forge(&["rev-parse", "topic^"]);
+    publish(&job, &["--push"]).exits(6).says("topic moved");
+    assert_eq!(job.on_forge(&["rev-parse", "topic"]), older);
+}
+
+#[test]
+fn nothing_is_pushed_to_the_default_branch_past_the_gate_or_without_a_request() {
+    for platform in BOTH {
+        let job = edited(platform);
+        let before = refs(&job);
+        job.on_forge(&["symbolic-ref", "HEAD", "refs/heads/topic"]);
+        publish(&job, &["--push"]).exits(2).says("topic is the default branch");
+        job.on_forge(&["symbolic-ref", "HEAD", "refs/heads/main"]);
+        publish(&job, &["--push", "--base", "main"]).exits(2).says("cannot be used with");
+        let patch = "diff --git a/CODEOWNERS b/CODEOWNERS\nnew file mode 100644\n--- /dev/null\n+++ b/CODEOWNERS\n@@ -0,0 +1 @@\n+x\n";
+        job.write(job.out().join("changes.patch"), patch);
+        publish(&job, &["--push"]).exits(6).says("CODEOWNERS");
+        assert_eq!(refs(&job), before);
+
+        let job = Job::on(platform);
+        job.sh(EDIT).ends("passed");
+        publish(&job, &["--push"]).exits(2).says("needs a job that belongs to a pull or merge request");
+    }
+}
