@@ -30,7 +30,6 @@ pub struct Wanted {
     pub heads: Vec<String>,
 }
 
-#[allow(dead_code, reason = "the pipeline calls it")]
 pub struct History {
     mirror: Mirror,
     pub base_branch: String,
@@ -56,7 +55,6 @@ impl History {
     }
 
     /// The folder with the objects that the checkout lacks.
-    #[allow(dead_code, reason = "the pipeline calls it")]
     pub fn packs(&self) -> PathBuf {
         self.mirror.path().join("objects/pack")
     }

@@ -4,6 +4,7 @@ mod actions;
 mod announce;
 mod boundary;
 mod caches;
+mod context;
 mod copying;
 mod deadline;
 mod ending;
@@ -64,12 +65,15 @@ async fn pipeline(session: &Session) -> Result<()> {
     actions.serve_on(&mut boundary.gateway);
     debug!(mounts = boundary.plan.mounts.len(), "planned the jail");
 
-    // The stage and the agent's jail are made while the probes run. Nothing starts in it without their proof.
+    // The stage, the context and the jail are made while the probes run. Nothing starts in it without their proof.
     let subject = boundary.subject(session, &inputs);
     let probing = journal.unless_stopped(inputs.work.probe(&subject, &events));
     let preparing = async {
-        let (stage, caches) = journal.noted(copying.finish().await)?;
-        let jail = journal.unless_stopped(work::build_jail(session, &inputs, &boundary, &stage, &caches)).await?;
+        let gathering = journal.unless_stopped(context::gather(session, &inputs));
+        let (copied, context) = tokio::join!(async { journal.noted(copying.finish().await) }, gathering);
+        let ((stage, caches), context) = (copied?, context?);
+        let building = work::build_jail(session, &inputs, &boundary, &stage, &caches, context.as_ref());
+        let jail = journal.unless_stopped(building).await?;
         Ok((stage, jail))
     };
     let (prepared, proof) = tokio::join!(preparing, probing);

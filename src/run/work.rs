@@ -3,6 +3,7 @@
 use std::os::fd::OwnedFd;
 
 use super::boundary::Boundary;
+use super::context;
 use super::inputs::Inputs;
 use super::patch_file;
 use super::session::Session;
@@ -14,6 +15,7 @@ use crate::boundary::jail::{Ending, Jail, Mount, Streams};
 use crate::boundary::probe::Proof;
 use crate::boundary::stage::{self, LentCache, Stage};
 use crate::boundary::work::Watch;
+use crate::forge::context::Context;
 
 /// A jail that is ready for the agent, with the sockets for its gateway.
 pub(super) type PreparedJail = (Jail, Streams, Vec<OwnedFd>);
@@ -24,8 +26,12 @@ pub(super) async fn build_jail(
     boundary: &Boundary,
     stage: &Stage,
     caches: &[LentCache],
+    context: Option<&Context>,
 ) -> Result<PreparedJail> {
     let mut plan = boundary.plan.clone();
+    if let Some(context) = context {
+        context::install(context, session, boundary, stage, &mut plan)?;
+    }
     let program = inputs.work.equip(&mut plan, &session.checkout);
     let bind =
         |mount: stage::Mount| Mount::Bind { source: mount.source, target: mount.target, writable: mount.writable };

@@ -100,7 +100,7 @@ impl Agent for Claude {
         self.socat.iter().for_each(|socat| plan.show(socat));
         plan.add_file(SETTINGS, self.settings());
         plan.add_file(MCP_SERVERS, self.mcp_servers().to_string());
-        plan.add_file(BRIEFING, briefing::text(&self.policy, self.output_schema.as_ref()));
+        plan.add_file(BRIEFING, briefing::text(&self.policy, self.output_schema.as_ref()) + &plan.briefing);
         instructions::install(&self.instructions, &self.start, plan);
         plan.add_file(Path::new(HOME).join(".claude.json"), "{}\n");
         let except = settings::denied_paths(&self.merged_settings());

@@ -65,7 +65,6 @@ impl Place for OnThread<'_> {
 
 impl Ci {
     /// Reacts to the triggering comment. A job that asks for no comment may well have no token that can.
-    #[allow(dead_code, reason = "the pipeline calls it")]
     pub(crate) async fn acknowledge(&self) {
         let Some(forge) = self.forge.as_ref().filter(|_| self.is_admitted.load(Ordering::Relaxed)) else { return };
         if let (Err(failure), true) = (in_time(REACTION_TIMEOUT, forge.react()).await, self.options.comment) {

@@ -33,7 +33,6 @@ pub trait Source {
     fn read_failures<'a>(&'a self, facts: &'a mut Facts) -> Pending<'a, Result<()>>;
 }
 
-#[allow(dead_code, reason = "the pipeline calls it")]
 pub struct Context {
     /// For the agent's system prompt.
     pub briefing: String,
@@ -45,7 +44,6 @@ pub struct Context {
 
 impl Ci {
     /// `None` if the job belongs to nothing. For a plain command, finding that out calls no API.
-    #[allow(dead_code, reason = "the pipeline calls it")]
     pub(crate) async fn context(&self, root: &Path, secrets: &Secrets, is_agent: bool) -> Result<Option<Context>> {
         let Some(forge) = &self.forge else { return Ok(None) };
         let mut facts = forge.facts_in_event()?;

@@ -100,6 +100,8 @@ pub struct Plan {
     /// Those of `files` under `/etc` that are programs.
     pub executables: BTreeSet<PathBuf>,
     pub variables: BTreeMap<String, String>,
+    /// What the job is about. Each agent adds it to its system prompt.
+    pub briefing: String,
     pub quota: Quota,
     pub overlay: Option<Overlay>,
     pub cache_overlays: Vec<Overlay>,
@@ -133,6 +135,7 @@ impl Plan {
             files: identity_files().into_iter().chain(files).collect(),
             executables: BTreeSet::new(),
             variables: BTreeMap::new(),
+            briefing: String::new(),
             quota: Quota { processes: limits.processes, memory: limits.memory, disk: limits.disk },
             overlay: None,
             cache_overlays: Vec::new(),

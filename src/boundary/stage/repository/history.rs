@@ -77,7 +77,6 @@ impl<'a> History<'a> {
 impl Stage {
     /// Adds history that was fetched outside the jail: git's packs, its file `shallow`, and `origin/BRANCH`, whose
     /// name git has accepted. Only before the jail starts, while all that is in the stage's `.git` is still Cordon's.
-    #[allow(dead_code, reason = "the pipeline calls it")]
     pub(crate) fn add_history(
         &self,
         packs: &Path,

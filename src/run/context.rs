@@ -1,0 +1,47 @@
+//! Gathers the job's context, and hands it to the jail: a folder, a variable, a paragraph and git's history.
+
+use super::boundary::Boundary;
+use super::inputs::Inputs;
+use super::session::Session;
+use crate::base::event::{Event, Sink};
+use crate::base::verdict::{Result, Step};
+use crate::boundary::jail::{Mount, Plan, write_file};
+use crate::boundary::referee::Subject;
+use crate::boundary::stage::Stage;
+use crate::forge::context::{Context, FOLDER};
+
+const VARIABLE: &str = "CORDON_CONTEXT";
+
+/// Also tells a comment's author that the run has started.
+pub(super) async fn gather(session: &Session, inputs: &Inputs) -> Result<Option<Context>> {
+    let Session { ci, job, journal, workspace, .. } = session;
+    let gathering = ci.context(workspace, &inputs.secrets, job.subject() == Subject::Agent);
+    let (context, ()) = tokio::join!(gathering, ci.acknowledge());
+    let warnings = context.iter().flatten().flat_map(|context| &context.warnings);
+    warnings.for_each(|warning| journal.emit(Event::warning(warning.as_str())));
+    context
+}
+
+pub(super) fn install(
+    context: &Context,
+    session: &Session,
+    boundary: &Boundary,
+    stage: &Stage,
+    plan: &mut Plan,
+) -> Result<()> {
+    let folder = boundary.scratch.join("context");
+    for (name, contents) in &context.files {
+        write_file(&folder.join(name), contents, &folder, plan.owner).or_boundary("write the context")?;
+    }
+    plan.mounts.push(Mount::read_only(folder, FOLDER));
+    plan.set_variable(VARIABLE, FOLDER);
+    plan.briefing.push_str(&context.briefing);
+
+    let Some(history) = &context.history else { return Ok(()) };
+    let (journal, packs) = (&session.journal, &history.packs());
+    let base = (history.base_branch.as_str(), history.base_tip.as_str());
+    if let Err(error) = stage.add_history(packs, &history.shallow, base, plan.owner, &|| journal.is_stopped()) {
+        journal.emit(Event::warning(format!("the stage lacks origin/{}: {error}", base.0)));
+    }
+    Ok(())
+}
