@@ -12,8 +12,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// Nothing at or below a folder of one of these names is lent.
 const CREDENTIAL_FOLDERS: [&str; 9] =
     [".aws", ".azure", ".claude", ".codex", ".docker", ".gemini", ".gnupg", ".kube", ".ssh"];
-/// These hold many programs' logins, so only a folder below one is lent.
-const MIXED_FOLDERS: [&str; 3] = [".config", ".local", ".local/share"];
+/// These hold logins too, but a folder below one may be a cache.
+const MIXED_FOLDERS: [&str; 6] = [".config", ".config/gcloud", ".config/gh", ".local", ".local/share", "keyrings"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Caches {

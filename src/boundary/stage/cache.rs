@@ -68,7 +68,8 @@ impl CacheLending<'_> {
             let folder = self.into.join(index.to_string());
             self.lend_one(cache, &folder, &mut trials).or_boundary(format!("lend the cache {}", cache.path.display()))
         };
-        caches.iter().enumerate().map(lend).collect()
+        let lent: Result<_> = caches.iter().enumerate().map(lend).collect();
+        lent.map_err(|failure| failure.with_fix("list fewer folders in files.caches, or set TMPDIR to a larger disk"))
     }
 
     fn writer(&self) -> Writer<'_> {

@@ -56,7 +56,9 @@ pub fn has_registry_login(path: &Path, contents: &[u8]) -> bool {
 }
 
 /// Where Cargo, Gradle, Maven, Hugging Face and others keep logins, beside what they have downloaded.
-pub const IN_TOOL_HOME: [&str; 9] = [
+pub const IN_TOOL_HOME: [&str; 11] = [
+    "config.toml",
+    "pip.conf",
     "credentials",
     "credentials.toml",
     "credentials.json",

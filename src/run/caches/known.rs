@@ -110,7 +110,7 @@ pub(super) const KNOWN: &[Known] = &[
     cache("uv", PYTHON, ".local/share/uv/python",
         &[Variable("UV_PYTHON_INSTALL_DIR", ""), Variable("XDG_DATA_HOME", "uv/python")])
         .named_by("UV_PYTHON_INSTALL_DIR"),
-    cache("Maven", MAVEN, ".m2/repository", &[Setting(".m2/settings.xml", "<localRepository")]),
+    cache("Maven", MAVEN, ".m2/repository", &[Setting(".m2/settings.xml", "localRepository")]),
     cache("Maven", MAVEN, ".m2/wrapper", &[Variable("MAVEN_USER_HOME", "wrapper")]),
     cache("Gradle", GRADLE, ".gradle", &[Variable("GRADLE_USER_HOME", "")])
         .only(&["caches", "wrapper", "jdks"]).named_by("GRADLE_USER_HOME"),

@@ -51,14 +51,17 @@ fn setting(file: &str, key: &str, env: &Environment, workspace: &Path) -> Option
     value_of(&std::fs::read_to_string(file).ok()?, key)
 }
 
-/// Reads a line of the form `key=value`, `key: "value"` or `<key>value</key>`.
+/// Reads `key=value`, `key: "value"` or `<key>value</key>`. The last one counts.
 fn value_of(text: &str, key: &str) -> Option<String> {
     let value = |line: &str| {
-        let rest = line.trim().strip_prefix(key)?.trim_start().strip_prefix(['=', ':', '>'])?;
-        Some(rest.split("</").next()?.trim().trim_matches(['"', '\'']).to_owned())
+        let rest = line.trim().strip_prefix(key)?.trim_start().strip_prefix(['=', ':', '>'])?.trim();
+        let quoted = rest.strip_prefix(['"', '\'']).and_then(|rest| rest.split(['"', '\'']).next());
+        Some(quoted.or_else(|| rest.split(" #").next())?.trim().to_owned())
     };
     // Maven's sample settings have this key inside a comment.
-    let mut parts = text.split("<!--");
-    let live = parts.next().into_iter().chain(parts.filter_map(|part| Some(part.split_once("-->")?.1)));
-    live.flat_map(str::lines).filter_map(value).last()
+    let mut parts = text.trim_start_matches('\u{feff}').split("<!--");
+    let live: String =
+        parts.next().into_iter().chain(parts.filter_map(|part| Some(part.split_once("-->")?.1))).collect();
+    let is_xml = live.trim_start().starts_with('<');
+    live.rsplit(if is_xml { '<' } else { '\n' }).find_map(value)
 }

@@ -65,7 +65,7 @@ impl Selection {
 
     fn add_known(&mut self, cache: &Located, places: &Places) {
         let (known, owner) = (cache.known, format!("{}'s cache", cache.known.tool));
-        if cache.path.starts_with(&places.workspace) {
+        if cache.path.starts_with(&places.workspace) && !cache.path.iter().any(|name| name == "..") {
             self.point_at(cache);
             return self.in_checkout.push(note(&cache.path, format!("{owner}, as part of the checkout")));
         }

@@ -32,7 +32,7 @@ fn add_manager(plan: &mut Plan, root: &Path, env: &Environment) {
     add_linked_versions(plan, root);
     add_version_files(plan, env);
     // A manager finds its versions through a variable, or else in the home.
-    let in_home = plan.places.home.as_ref().and_then(|home| root.strip_prefix(home).ok());
+    let in_home = plan.places.home.as_ref().and_then(|home| root.strip_prefix(home).ok()).filter(|_| name != "local");
     add_once(plan, in_home.map(|rest| Mount::link(Path::new(HOME).join(rest), root)));
     let is_root =
         |variable: &str| env.path(variable).and_then(|path| path.canonicalize().ok()).is_some_and(|it| it == root);

@@ -27,7 +27,8 @@ impl OnPath {
         let warning = |path: &PathBuf| {
             let route = Route::to(path).ok().filter(|route| !route.touches(&plan.places.workspace))?;
             let (path, real) = (path.display(), route.real.display());
-            (!plan.shows(&route.real)).then(|| {
+            // The jail has `/etc` by other means.
+            (!plan.shows(&route.real) && !route.real.starts_with("/etc")).then(|| {
                 format!(
                     "{path} is on PATH but not in the jail, so a command may be missing or of another version; \
                      name what the job needs of {real} in files.read"

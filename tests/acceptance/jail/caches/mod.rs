@@ -109,7 +109,7 @@ fn a_run_without_the_key_says_when_it_would_have_helped() {
     let outcome = runner.sh(&absent).ends("passed");
     let summary = outcome.file("summary.md");
     assert!(
-        summary.contains("files.caches: auto") && summary.contains("go-build") && !summary.contains("pip"),
+        summary.contains("files.caches: auto") && summary.contains("go-build") && !summary.contains("cache/pip"),
         "{summary}"
     );
     runner.policy("files: {caches: []}");
@@ -124,7 +124,7 @@ fn the_jobs_variables_and_the_users_settings_say_where_a_cache_is() {
         .iter()
         .for_each(|path| runner.write(runner.path(path), ""));
     runner.set("RUNNER_TEMP", runner.path("temp"));
-    runner.set("UV_CACHE_DIR", runner.path("temp/uv"));
+    runner.set("UV_CACHE_DIR", runner.checkout().join("../../temp/uv"));
     runner.set("GOMODCACHE", runner.checkout().join(".go"));
     symlink("disk", runner.path("link")).unwrap();
     let maven = runner.path("link/maven").display().to_string();
@@ -136,6 +136,45 @@ fn the_jobs_variables_and_the_users_settings_say_where_a_cache_is() {
         "rm $UV_CACHE_DIR/a ~/.m2/repository/a; touch {maven}/b; test -e $GOMODCACHE/a -a ! -e $UV_CACHE_DIR/../step.sh"
     );
     runner.sh(&script).ends("passed").says("as part of the checkout");
+}
+
+#[test]
+fn a_setting_is_read_however_its_file_was_written() {
+    let runner = Runner::new();
+    ["package.json", "pom.xml", "uv.lock"].iter().for_each(|name| runner.write(name, ""));
+    ["npm/_cacache/a", "my maven/a", "uv/a"].iter().for_each(|path| runner.write(runner.home().join(path), ""));
+    for (file, text) in [
+        (".npmrc", "\u{feff}cache = ~/npm\r\n; cache=~/old\r\ncache-min=1"),
+        (".m2/settings.xml", "<settings><localRepository>\n  ${user.home}/my maven\n</localRepository></settings>"),
+        (".config/uv/uv.toml", "cache-dir = '~/uv/' # on the large disk\n"),
+    ] {
+        runner.write(runner.home().join(file), text);
+    }
+    runner.policy(AUTO);
+    runner.sh("rm ~/.npm/_cacache/a ~/.m2/repository/a $UV_CACHE_DIR/a").ends("passed");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_cache_with_a_strangers_folder_is_copied_so_that_all_of_it_can_be_changed() {
+    let runner = Runner::root();
+    with_a_go_cache(&runner);
+    runner.policy(AUTO);
+    outside(&runner, "chown -Rh 1234:1234 ~/go");
+    runner.sh(EDIT_THE_CACHE).ends("passed").says("through an overlay");
+    outside(&runner, "chown -R 0:0 ~/go/pkg/mod/m");
+    runner.sh(EDIT_THE_CACHE).ends("passed").says("as a copy");
+}
+
+#[test]
+fn files_read_adds_a_settings_file_to_a_lent_cache() {
+    let runner = Runner::new();
+    runner.write("Cargo.toml", "");
+    [".cargo/registry/a", ".cargo/config.toml"]
+        .iter()
+        .for_each(|path| runner.write(runner.home().join(path), "mirror\n"));
+    runner.policy("files: {caches: auto, read: [~/.cargo/config.toml]}");
+    assert_eq!(runner.sh("rm $CARGO_HOME/registry/a; cat $CARGO_HOME/config.toml").ends("passed").stdout, "mirror\n");
 }
 
 #[test]
