@@ -48,7 +48,9 @@ impl History {
         let step = format!("fetch the history of {}", wanted.base_branch);
         let online = |login| Fetcher::new(Mirror::of(root, &git, env, login)?, root, &git, wanted)?.by_fetching();
         let offline = || Fetcher::new(Mirror::offline(root, &git)?, root, &git, wanted)?.by_the_checkout();
-        let fetched = online(None).or_else(|error| login.map_or(Err(error), |login| online(Some(login))));
+        // The job's token comes first, since a careful workflow keeps no credentials in the checkout.
+        let fetched =
+            online(login).or_else(|error| if login.is_some() { online(None).map_err(|_| error) } else { Err(error) });
         fetched.or_else(|error| offline().map_err(|_| error)).or_invalid(step).map_err(|failure| {
             failure.with_fix("give the job a token that can read the repository, or check out the whole history")
         })
@@ -103,7 +105,7 @@ impl<'a> Fetcher<'a> {
         let mut outcome = Err(io::Error::other("the event names no base"));
         for (base, head) in bases.flat_map(|base| heads.iter().map(move |head| (base, head))) {
             outcome = self.fetch(base, head, is_shallow.then_some(DEPTHS[0])).map(|()| (base, head));
-            if outcome.is_ok() {
+            if outcome.as_ref().err().is_none_or(is_about_the_server) {
                 break;
             }
         }
@@ -220,6 +222,12 @@ impl<'a> Fetcher<'a> {
             text => Ok(text?.lines().map(str::to_owned).collect()),
         }
     }
+}
+
+/// Asking for other commits would then fail the same way, and a stalled server takes two minutes each time.
+fn is_about_the_server(error: &io::Error) -> bool {
+    let causes = ["unable to access", "could not read Username", "Authentication failed", "Could not read from remote"];
+    causes.iter().any(|cause| error.to_string().contains(cause))
 }
 
 fn lines(commits: &BTreeSet<String>) -> String {

@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use super::forge::Forge;
 use super::job::pull_request;
 use super::{HOSTILE, LOOSE_POLICY};
 use crate::support::{Call, KEY, Runner, Running, Turn, bash_turns, cached, project};
@@ -49,6 +50,10 @@ fn act(runner: &mut Runner, mut inputs: Value) -> Workflow {
         "--secret",
         "GITHUB_TOKEN=dummy-token",
     ]);
+    // Without this, act names GitHub's own API, and the context would be asked of that.
+    let forge = Forge::start(&runner.path("kept"));
+    act.arg(format!("--env=GITHUB_API_URL={}/api/v3", forge.address));
+    act.arg(format!("--env=NODE_EXTRA_CA_CERTS={}", runner.path("kept/ca.pem").display()));
     act.arg("--eventpath").arg(runner.path("event.json"));
     act.arg("--env").arg(format!("CORDON_ROOT={}", runner.path("root").display()));
     let outcome = Running::start(act, runner.out()).finish();

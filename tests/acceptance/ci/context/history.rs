@@ -70,6 +70,14 @@ fn a_merged_request_still_has_its_diff() {
 }
 
 #[test]
+fn a_request_whose_base_branch_is_gone_is_compared_with_the_events_commit() {
+    let mut scene = Scene::new(Github);
+    scene.forge.state().reads.subject["base"]["ref"] = "release/1".into();
+    scene.mention("@cordon explain");
+    assert_eq!(scene.sh("git diff --name-only origin/release/1...HEAD").ends("passed").stdout, "app.txt\n");
+}
+
+#[test]
 fn a_whole_checkout_serves_without_origin_and_a_shallow_one_gets_a_warning() {
     let mut scene = Scene::new(Github);
     let event = json!({ "pull_request": scene.subject() });
