@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::budget::Budget;
 use super::change::{Change, Version};
 use super::compare::Sides;
 use super::patch::{Blob, FilePair};
@@ -20,7 +21,7 @@ const NO_TIME: &str = "the run was stopped before it could be searched for secre
 const NO_ORIGINAL: &str = "it also changed in the checkout, and what the run found there is gone";
 
 pub struct Inspector<'a> {
-    sides: &'a Sides<'a>,
+    budget: Budget<'a>,
     secrets: &'a Secrets,
     pub sightings: Vec<Sighting>,
     pub refused: Vec<RefusedPath>,
@@ -29,38 +30,46 @@ pub struct Inspector<'a> {
 }
 
 impl<'a> Inspector<'a> {
-    pub fn new(sides: &'a Sides<'a>, secrets: &'a Secrets) -> Self {
-        Self { sides, secrets, sightings: Vec::new(), refused: Vec::new(), left_out: Vec::new() }
+    pub fn new(budget: Budget<'a>, secrets: &'a Secrets) -> Self {
+        Self { budget, secrets, sightings: Vec::new(), refused: Vec::new(), left_out: Vec::new() }
     }
 
     /// Returns what the patch is to hold of these changes. A file that was not searched to its end is left out.
-    pub fn inspect_all(&mut self, changes: &[&Change]) -> io::Result<Vec<FilePair>> {
+    pub(super) fn inspect_all(&mut self, sides: &Sides, changes: &[&Change]) -> io::Result<Vec<FilePair>> {
         let mut pairs = Vec::new();
         for change in changes {
-            match self.sides.budget.may_read().and_then(|()| self.inspect(change)) {
-                Err(_) if self.sides.budget.may_read().is_err() => self.left_out.push((change.path.clone(), NO_TIME)),
+            match self.budget.may_read().and_then(|()| self.inspect(sides, change)) {
+                Err(_) if self.budget.may_read().is_err() => self.left_out.push((change.path.clone(), NO_TIME)),
                 pair => pairs.extend(pair?),
             }
         }
         Ok(pairs)
     }
 
-    fn inspect(&mut self, change: &Change) -> io::Result<Option<FilePair>> {
+    /// For a change whose two sides are at hand. `old` is `None` for a new file.
+    pub fn inspect_contents(&mut self, path: &Path, old: Option<&[u8]>, new: &[u8]) -> io::Result<()> {
+        if old.is_none() {
+            self.record(path, self.secrets.find(path.as_os_str().as_bytes()));
+        }
+        self.compare(path, old.unwrap_or_default(), new).map(drop)
+    }
+
+    fn inspect(&mut self, sides: &Sides, change: &Change) -> io::Result<Option<FilePair>> {
         let path = change.path.as_os_str().as_bytes();
         if change.before.is_none() {
             self.record(&change.path, self.secrets.find(path));
         }
         if change.kept {
             match &change.after {
-                Some(Version::File(_)) => self.search(&change.path, self.sides.copy.file(&change.path)?.0),
+                Some(Version::File(_)) => self.search(&change.path, sides.copy.file(&change.path)?.0),
                 Some(Version::Link(target)) => self.search(&change.path, target.as_os_str().as_bytes()),
                 None => Ok(Vec::new()),
             }
             .map(|found| self.record(&change.path, found))?;
             return Ok(None);
         }
-        let old = change.before.as_ref().map(|before| blob(before, |stamp| self.old_contents(&change.path, stamp)));
-        let read_new = |_: &Stamp| read_all(self.sides.copy.file(&change.path)?.0).map(Some);
+        let old = change.before.as_ref().map(|before| blob(before, |stamp| old_contents(sides, &change.path, stamp)));
+        let read_new = |_: &Stamp| read_all(sides.copy.file(&change.path)?.0).map(Some);
         let new = change.after.as_ref().map(|after| blob(after, read_new)).transpose()?.flatten();
         let old = old.transpose()?;
         let is_old_gone = matches!(old, Some(None));
@@ -70,34 +79,32 @@ impl<'a> Inspector<'a> {
             self.left_out.push((change.path.clone(), NO_ORIGINAL));
             return Ok(None);
         }
-        Ok(pair.map(|pair| self.as_git_reads_it(&change.path, pair)))
+        Ok(pair.map(|pair| as_git_reads_it(sides, &change.path, pair)))
     }
 
-    /// `git apply` compares a file in Git LFS by its pointer, so that is what the patch must start from.
-    fn as_git_reads_it(&self, path: &Path, mut pair: FilePair) -> FilePair {
-        if let (Some(old), Some(repository)) = (&mut pair.old, self.sides.stage.baseline.repository_of(path))
-            && let Some(pointer) = repository.lfs_pointer(path, &old.bytes)
-        {
-            old.bytes = pointer;
-        }
-        pair
-    }
-
-    /// Notes the secrets that the change brings, and redacts those and any that the file already had.
-    fn redacted(&mut self, path: &Path, mut pair: FilePair) -> io::Result<Option<FilePair>> {
-        let (old, new) = (Blob::bytes_of(pair.old.as_ref()), Blob::bytes_of(pair.new.as_ref()));
+    /// Notes the secrets that the change brings, and returns whether either side holds any.
+    fn compare(&mut self, path: &Path, old: &[u8], new: &[u8]) -> io::Result<bool> {
         let refusals = self.refused.len();
         let (in_old, in_new) = (self.scan(old)?.found(), self.search(path, new)?);
-        if self.refused.len() > refusals {
-            return Ok(None);
-        }
-        if in_old.is_empty() && in_new.is_empty() && self.secrets.find(&pair.path).is_empty() {
-            return Ok(Some(pair));
+        if self.refused.len() > refusals || (in_old.is_empty() && in_new.is_empty()) {
+            return Ok(false);
         }
         // A secret that the file held before is a leak only on a line that the agent wrote.
         let on_new_lines = self.scan(new_lines(old, new).as_slice())?.found();
         self.record(path, in_new.into_iter().filter(|found| !in_old.contains(found) || on_new_lines.contains(found)));
+        Ok(true)
+    }
 
+    /// Redacts the secrets that the change brings, and any that the file already had.
+    fn redacted(&mut self, path: &Path, mut pair: FilePair) -> io::Result<Option<FilePair>> {
+        let refusals = self.refused.len();
+        let has_secrets = self.compare(path, Blob::bytes_of(pair.old.as_ref()), Blob::bytes_of(pair.new.as_ref()))?;
+        if self.refused.len() > refusals {
+            return Ok(None);
+        }
+        if !has_secrets && self.secrets.find(&pair.path).is_empty() {
+            return Ok(Some(pair));
+        }
         let blobs = pair.old.iter_mut().chain(&mut pair.new).map(|blob| &mut blob.bytes);
         for bytes in blobs.chain([&mut pair.path]) {
             *bytes = self.secrets.redact_bytes(bytes).into_owned();
@@ -112,7 +119,7 @@ impl<'a> Inspector<'a> {
     fn scan(&self, contents: impl Read) -> io::Result<Scanner> {
         let (mut reader, mut scanner) = (BufReader::with_capacity(1 << 16, contents), self.secrets.scanner());
         while let length @ 1.. = reader.fill_buf()?.len() {
-            self.sides.budget.may_read()?;
+            self.budget.may_read()?;
             scanner.feed(reader.buffer());
             reader.consume(length);
         }
@@ -132,11 +139,21 @@ impl<'a> Inspector<'a> {
         let sighting = |Found { decoy, label }| Sighting { decoy, label, place: place.clone() };
         self.sightings.extend(found.into_iter().map(sighting));
     }
+}
 
-    /// Never what another process wrote during the run: a patch against that would undo its work.
-    fn old_contents(&self, path: &Path, stamp: &Stamp) -> io::Result<Option<Vec<u8>>> {
-        Ok(self.sides.original(path, stamp)?.map(|(Original::Exact(bytes) | Original::Filtered(bytes))| bytes))
+/// `git apply` compares a file in Git LFS by its pointer, so that is what the patch must start from.
+fn as_git_reads_it(sides: &Sides, path: &Path, mut pair: FilePair) -> FilePair {
+    if let (Some(old), Some(repository)) = (&mut pair.old, sides.stage.baseline.repository_of(path))
+        && let Some(pointer) = repository.lfs_pointer(path, &old.bytes)
+    {
+        old.bytes = pointer;
     }
+    pair
+}
+
+/// Never what another process wrote during the run: a patch against that would undo its work.
+fn old_contents(sides: &Sides, path: &Path, stamp: &Stamp) -> io::Result<Option<Vec<u8>>> {
+    Ok(sides.original(path, stamp)?.map(|(Original::Exact(bytes) | Original::Filtered(bytes))| bytes))
 }
 
 fn blob(version: &Version, read: impl FnOnce(&Stamp) -> io::Result<Option<Vec<u8>>>) -> io::Result<Option<Blob>> {

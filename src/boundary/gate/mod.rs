@@ -34,7 +34,7 @@ use crate::boundary::stage::{Stage, resolve};
 use crate::policy::Files;
 use change::Change;
 use compare::Sides;
-use contents::Inspector;
+pub(crate) use contents::Inspector;
 use diff::Differ;
 use patch::Patch;
 use refusal::refused;
@@ -71,10 +71,10 @@ pub(crate) fn review_within(
         difference.refused.extend(size::take_oversize(&mut difference.changes));
         difference.refused.extend(judge(stage, &sides, &rules, &difference.changes));
     }
-    let (mut inspector, mut patch) = (Inspector::new(&sides, secrets), Patch::default());
+    let (mut inspector, mut patch) = (Inspector::new(budget, secrets), Patch::default());
     let differ = Differ { git: &stage.git, folders, sha256: uses_sha256(stage), budget };
     let mut append = |changes: &[&Change]| {
-        let appended = inspector.inspect_all(changes).and_then(|pairs| differ.append(&mut patch, &pairs));
+        let appended = inspector.inspect_all(&sides, changes).and_then(|pairs| differ.append(&mut patch, &pairs));
         appended.map(|()| patch.text.len()).or_boundary("write the patch")
     };
     let (small, mut large): (Vec<_>, Vec<_>) =

@@ -8,10 +8,10 @@ use std::path::Path;
 
 use super::branch::Change;
 use super::tree::{self, Entry, LINK, SUBMODULE};
-use crate::base::event::{ChangeKind, FileStat, RefusedPath};
+use crate::base::event::{ChangeKind, FileStat, Sighting};
 use crate::base::secrets::Secrets;
 use crate::base::verdict::{Failure, Result, Step, Verdict};
-use crate::boundary::gate::{self, MAX_PATCH_BYTES, MAX_PATHS, Node, Rules};
+use crate::boundary::gate::{self, Budget, Inspector, MAX_PATCH_BYTES, MAX_PATHS, Node, Rules};
 use crate::trust::Mirror;
 
 /// Returns what the patch changes, if the gate accepts it.
@@ -32,10 +32,15 @@ pub fn judge(mirror: &Mirror, change: &Change, rules: &Rules, secrets: &Secrets)
     let wanted = changed.iter().flat_map(|path| sides(*path)).filter(|entry| entry.mode != SUBMODULE).chain(links);
     let blobs = tree::read(mirror, wanted.collect()).or_invalid(step)?;
     let contents = |entry: &Entry| blobs.get(entry.object.as_str()).map_or(&[][..], Vec::as_slice);
-    let mut refused = Vec::new();
+    let mut inspector = Inspector::new(Budget::UNLIMITED, secrets);
     for (path, entry) in changed.iter().filter_map(|path| after.get_key_value(*path)) {
-        refused.extend(search(path, contents(entry), secrets)?);
+        inspector.inspect_contents(path, before.get(path).map(contents), contents(entry)).or_invalid(step)?;
+        if let Some(Sighting { label, .. }) = inspector.sightings.first() {
+            let reason = format!("the value of {label} is in {}", secrets.redact(&path.to_string_lossy()));
+            return Err(Failure::new(Verdict::Leak, reason).with_fix("revoke it, and delete the run's artifact"));
+        }
     }
+    let mut refused = inspector.refused;
 
     let node = |entry: &Entry| Node::of_mode(entry.mode, || OsStr::from_bytes(contents(entry)).into());
     let layout: BTreeMap<_, _> = before.iter().map(|(path, entry)| (path.clone(), node(entry))).collect();
@@ -58,16 +63,4 @@ pub fn judge(mirror: &Mirror, change: &Change, rules: &Rules, secrets: &Secrets)
         FileStat { path: path.to_string_lossy().into(), change, binary: lines.is_none(), insertions, deletions }
     });
     Ok(stats.collect())
-}
-
-/// Fails on a secret. A file in which one could hide from the search is refused, as in a run.
-fn search(path: &Path, contents: &[u8], secrets: &Secrets) -> Result<Option<RefusedPath>> {
-    let (name, mut scanner) = (path.to_string_lossy(), secrets.scanner());
-    scanner.feed(contents);
-    if let Some(found) = secrets.find(path.as_os_str().as_bytes()).into_iter().chain(scanner.found()).next() {
-        let reason = format!("the value of {} is in {}", found.label, secrets.redact(&name));
-        return Err(Failure::new(Verdict::Leak, reason).with_fix("revoke it, and delete the run's artifact"));
-    }
-    let reason = scanner.opaque().map(|why| format!("it cannot be searched for secrets: {why}"));
-    Ok(reason.map(|reason| RefusedPath { path: name.into(), reason: reason.into(), fix: None }))
 }

@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{after, assert_published, clean, forge_patch, publish};
+use crate::ci::forge::TOKEN;
 use crate::ci::job::{BOTH, Github, Gitlab, Job};
 use crate::support::{Call, Turn};
 
@@ -150,4 +151,17 @@ fn a_patch_with_a_file_that_cannot_be_searched_is_refused() {
     forge_patch(&job, "head -c 200M /dev/zero | gzip | gzip >bomb.gz");
     publish(&job, &[]).exits(6).says("bomb.gz (it cannot be searched for secrets");
     assert_published(&job, 0);
+}
+
+#[test]
+fn a_secret_that_a_changed_file_already_held_is_judged_as_in_the_run() {
+    let mut job = Job::on(Github);
+    job.write("notes.txt", format!("{TOKEN}\n{}", "filler\n".repeat(9)));
+    job.push_main();
+    job.sh("echo more >>notes.txt").ends("passed");
+    clean(&job);
+    publish(&job, &[]).exits(0);
+    forge_patch(&job, "echo again $GITHUB_TOKEN >>notes.txt");
+    publish(&job, &[]).exits(5).says("GITHUB_TOKEN is in notes.txt");
+    assert_published(&job, 1);
 }
