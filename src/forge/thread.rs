@@ -50,14 +50,6 @@ impl Ci {
         }
     }
 
-    /// The changes of the job's request, from its merge base to its head, as `git diff` prints them with three
-    /// lines of context and with renames. `root` is the top of the checkout. `None` if there is no request.
-    pub(crate) async fn diff(&self, root: &Path) -> Result<Option<Arc<[u8]>>> {
-        let Some(Thread { number, request: Some(request) }) = self.thread().await? else { return Ok(None) };
-        let history = self.history(root, self.wanted_for(*number, request)).await?;
-        history.diff.clone().map(Some)
-    }
-
     pub(super) fn wanted_for(&self, number: u64, request: &Request) -> Wanted {
         let refs = self.forge.as_ref().and_then(|forge| forge.request_ref(number));
         Wanted {
