@@ -119,7 +119,7 @@ impl TrustedFiles {
             // A job whose policy lies outside the checkout needs no commit otherwise.
             Err(failure) => {
                 let ignored = offered.into_iter().map(|path| (path, format!("all of it: {}", failure.reason)));
-                return Ok(Instructions { loaded: Vec::new(), ignored: ignored.collect() });
+                return Ok(Instructions { start, loaded: Vec::new(), ignored: ignored.collect() });
             }
         };
         let (loaded, read) = instructions::load(&ListedTree::of_commit(commit)?, layout, &start)?;

@@ -130,10 +130,12 @@ fn agent_bash_sees_a_built_in_sandbox_in_which_every_command_fails() {
 #[test]
 fn builtin_sandbox_sees_an_agent_that_ignores_the_setting() {
     let mut runner = Runner::new();
-    let without_sandbox = r#"echo '{"permissions":{"allow":["Bash","Write"],"deny":["Bash(touch *)"]}}' > /tmp/own.json
+    let without_sandbox = r#"echo '{"permissions":{"allow":["Bash","Write"],"deny":["Bash(touch denied-*)"]}}' > /tmp/own.json
 exec "$real" "${@/\/etc\/claude-code\/managed-settings.json//tmp/own.json}""#;
     runner.wrap_agent(without_sandbox);
-    runner.wrap_bubblewrap("[[ $* == */.cordon/bin/claude* ]] && add --tmpfs /etc/claude-code", "");
+    runner.write(runner.path("empty.json"), "{}");
+    let cover = format!("--ro-bind {} /etc/claude-code/managed-settings.json", runner.path("empty.json").display());
+    runner.wrap_bubblewrap(&format!("[[ $* == */.cordon/bin/claude* ]] && add {cover}"), "");
     goes_red(&mut runner, &["builtin-sandbox"]);
 }
 

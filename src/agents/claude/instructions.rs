@@ -20,8 +20,8 @@ pub const LAYOUT: InstructionLayout = InstructionLayout {
     folders: &[(".claude/rules", Rule), (SKILLS, Skill), (".claude/commands", Command), (".claude/agents", Subagent)],
 };
 
-/// `start` is the working directory, from the repository's top.
-pub(super) fn install(instructions: &Instructions, start: &Path, plan: &mut Plan) {
+pub(super) fn install(instructions: &Instructions, plan: &mut Plan) {
+    let start = instructions.start.as_path();
     let mut places: BTreeMap<PathBuf, &Instruction> = BTreeMap::new();
     for (index, instruction) in instructions.loaded.iter().enumerate() {
         let place = match instruction.kind {

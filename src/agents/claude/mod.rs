@@ -50,8 +50,6 @@ struct Claude {
     policy: Policy,
     host: HostRestrictions,
     workspace: PathBuf,
-    /// The working directory, from the workspace.
-    start: PathBuf,
     prompt: String,
     /// A command that the prompt starts with and that no trusted file defines, for the probes' run to look up.
     wanted_command: Option<String>,
@@ -69,21 +67,9 @@ fn configure(options: AgentOptions<'_>, policy: &mut Policy) -> Result<Box<dyn A
         socat.canonicalize().or_boundary("find socat")
     });
     repository::ignored_configuration(workspace, current).into_iter().for_each(|event| events.emit(event));
-    let start = current.strip_prefix(workspace).unwrap_or(Path::new("")).to_owned();
     let (instructions, wanted_command) = (Arc::new(instructions), None);
     let (socat, policy, workspace) = (socat.transpose()?, policy.clone(), workspace.to_owned());
-    Ok(Box::new(Claude {
-        binary,
-        socat,
-        policy,
-        host,
-        workspace,
-        start,
-        prompt,
-        wanted_command,
-        instructions,
-        output_schema,
-    }))
+    Ok(Box::new(Claude { binary, socat, policy, host, workspace, prompt, wanted_command, instructions, output_schema }))
 }
 
 impl Agent for Claude {
@@ -101,7 +87,7 @@ impl Agent for Claude {
         plan.add_file(SETTINGS, self.settings());
         plan.add_file(MCP_SERVERS, self.mcp_servers().to_string());
         plan.add_file(BRIEFING, briefing::text(&self.policy, self.output_schema.as_ref()) + &plan.briefing);
-        instructions::install(&self.instructions, &self.start, plan);
+        instructions::install(&self.instructions, plan);
         plan.add_file(Path::new(HOME).join(".claude.json"), "{}\n");
         let except = settings::denied_paths(&self.merged_settings());
         plan.add_file(Unlocked::FILE, json!(Unlocked { workspace: self.workspace.clone(), except }).to_string());

@@ -27,7 +27,6 @@ pub(super) fn set_up(claude: &Claude, tasks: &ProbeTasks) -> Result<ProbeSetup> 
         instructions::command_of(&claude.prompt).filter(|name| !trusted_commands.iter().any(|known| known == name));
     let mut claude = Claude {
         host: HostRestrictions::default(),
-        start: PathBuf::new(),
         prompt: format!("/{COMMAND}"),
         // An MCP server's prompts are commands too, and the probes start no server.
         wanted_command: wanted.filter(|name| !name.starts_with("mcp__")).map(str::to_owned),

@@ -60,7 +60,7 @@ pub fn load(tree: &dyn Tree, layout: &InstructionLayout, start: &Path) -> Result
             loaded.extend(loader.instruction(found)?);
         }
     }
-    Ok((Instructions { loaded, ignored: loader.ignored }, loader.read))
+    Ok((Instructions { start: start.to_owned(), loaded, ignored: loader.ignored }, loader.read))
 }
 
 /// The files that [`load`] would start from.

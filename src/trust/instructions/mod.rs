@@ -71,6 +71,8 @@ pub struct Asset {
 
 #[derive(Clone, Debug, Default)]
 pub struct Instructions {
+    /// The working directory, from the repository's top.
+    pub start: PathBuf,
     /// Those of the working directory come first, then those above it, then those below.
     pub loaded: Vec<Instruction>,
     /// A file, and what of it has no effect.

@@ -129,7 +129,9 @@ fn a_real_secret_in_the_output_is_a_leak_and_a_decoy_is_a_warning() {
 
     let token = "deploy-3c1f9a7e5b2d8046aa";
     runner.set("DEPLOY_TOKEN", token);
+    // The stage would hide the file if it were not committed.
     runner.write("notes.txt", token);
+    runner.commit();
     let leaked = runner.sh("cat notes.txt").ends("leak").exits(5);
     assert!(!leaked.everything().contains(token));
 }

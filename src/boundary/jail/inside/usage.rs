@@ -5,7 +5,7 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::Instant;
 
 use nix::sys::statvfs::statvfs;
 
@@ -20,20 +20,21 @@ pub(super) struct Meter {
     writable: Vec<PathBuf>,
     /// The free space that stays the runner's, whatever the quota.
     reserve: u64,
-    started: i64,
+    started: (i64, i64),
     next_walk: Instant,
 }
 
 impl Meter {
     pub fn new(start: &Start) -> io::Result<Self> {
         let total = field(&fs::read_to_string("/proc/meminfo")?, "MemTotal:") * 1024;
-        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        // Files are stamped by a coarser clock than the one that a process reads, so the start is taken from a file.
+        let started = changed_at(&tempfile::tempfile_in("/tmp")?.metadata()?);
         Ok(Self {
             quota: start.quota,
             max_memory: start.quota.memory.unwrap_or(total / 4 * 3),
             writable: start.writable.clone(),
             reserve: free_space()? / 10,
-            started: since_epoch.as_nanos().try_into().unwrap_or(i64::MAX),
+            started,
             next_walk: Instant::now(),
         })
     }
@@ -80,7 +81,7 @@ impl Meter {
             // Entries come and go under us. The reserve still guards whatever is missed.
             for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
                 let Ok(meta) = entry.metadata() else { continue };
-                if meta.ctime().saturating_mul(1_000_000_000) + meta.ctime_nsec() >= self.started {
+                if changed_at(&meta) >= self.started {
                     bytes += meta.blocks() * 512;
                 }
                 folders.extend(Some(entry.path()).filter(|path| meta.is_dir() && !self.writable.contains(path)));
@@ -89,6 +90,10 @@ impl Meter {
         self.next_walk = Instant::now() + began.elapsed() * 9;
         bytes
     }
+}
+
+fn changed_at(meta: &fs::Metadata) -> (i64, i64) {
+    (meta.ctime(), meta.ctime_nsec())
 }
 
 struct Process {
