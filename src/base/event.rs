@@ -31,6 +31,8 @@ pub enum Event {
     ModelAnswered {
         status: u16,
     },
+    /// The gateway read these further tokens in an answer of the model.
+    ModelUsage(Usage),
     /// The agent will send a failed request to the model again.
     ModelRetry {
         attempt: u64,
@@ -141,6 +143,25 @@ pub enum Event {
     },
     /// A part of Cordon found a reason to end the run.
     Failed(Failure),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// With those that were written to the prompt cache or read from it.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+impl Usage {
+    pub(crate) fn add(&mut self, more: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+    }
+
+    pub(crate) fn total(self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

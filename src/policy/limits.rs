@@ -42,6 +42,10 @@ pub struct Limits {
     #[serde(deserialize_with = "count")]
     #[schemars(range(min = 1))]
     pub model_requests: u32,
+    /// Input and output tokens together, counted by the gateway. The default is no limit.
+    #[serde(deserialize_with = "tokens", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "u64", range(min = 1))]
+    pub tokens: Option<u64>,
     /// Processes and threads in the jail at one time.
     #[serde(deserialize_with = "count")]
     #[schemars(range(min = 1))]
@@ -66,6 +70,7 @@ impl Default for Limits {
             max_turns: 100,
             budget_usd: 10.0,
             model_requests: 1000,
+            tokens: None,
             processes: 2048,
             memory: None,
             disk: None,
@@ -86,6 +91,11 @@ fn read<'de, D: Deserializer<'de>, T>(
 pub(super) fn count<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
     let parse = |text: &str| text.parse().ok().filter(|&count: &u32| count > 0);
     read(from, "a whole number from 1 to 4294967295, in digits alone", parse)
+}
+
+fn tokens<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
+    let parse = |text: &str| text.parse().ok().filter(|&count: &u64| count > 0);
+    read(from, "a whole number above zero, in digits alone", parse).map(Some)
 }
 
 fn dollars<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {

@@ -51,6 +51,7 @@ limits:
   max_turns: 50
   budget_usd: 2.5
   model_requests: 200
+  tokens: 20000000
   processes: 512
   memory: 4GiB
   disk: 512 MB

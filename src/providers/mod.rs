@@ -1,34 +1,118 @@
 //! The model's side: a file per API dialect, and per way to sign in. This file picks the pair for a job.
 
 mod dialects;
+mod registry;
 pub mod scripted;
 mod sign_in;
+mod variables;
 
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::base::host::Environment;
 use crate::base::secrets::Secret;
 use crate::base::verdict::{Failure, Result};
-use crate::boundary::gateway::{BaseUrl, ModelUpstream};
-use crate::trust::{ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN};
+use crate::boundary::gateway::{BaseUrl, Dialect, ModelUpstream};
+use crate::policy::Policy;
+use crate::trust::ANTHROPIC_API_KEY;
 use dialects::anthropic::Anthropic;
-use sign_in::static_key::{KeyHeader, StaticKey};
+use registry::Registration;
+use sign_in::{KeyHeader, SignIn};
+use variables::Variables;
 
-const API_KEY_HEADER: KeyHeader = KeyHeader::Named("x-api-key");
+/// The provider that the job's variables name. Finding it sends no request.
+pub struct Provider {
+    registration: &'static Registration,
+    dialect: Arc<dyn Dialect>,
+}
 
-/// The provider that the job's variables name.
-pub fn upstream_from_env(env: &Environment) -> Result<ModelUpstream> {
-    for (variable, header) in [(ANTHROPIC_API_KEY, API_KEY_HEADER), (CLAUDE_CODE_OAUTH_TOKEN, KeyHeader::Bearer)] {
-        if let Some(key) = StaticKey::from_env(env, variable, header)? {
-            return Ok(ModelUpstream::new(Anthropic::from_env(env, variable)?, key));
-        }
+/// The credentials that the job has for its provider.
+pub struct Access {
+    pub upstream: ModelUpstream,
+    /// The way to sign in, in words.
+    pub method: String,
+    /// Each with its label. They are secrets whatever they look like.
+    pub secrets: Vec<(String, Secret)>,
+    /// The files that the credentials came from.
+    pub files: Vec<PathBuf>,
+    /// The provider variables that are set and have no effect.
+    unused: Vec<String>,
+}
+
+impl Provider {
+    pub fn from_env(env: &Environment) -> Result<Self> {
+        Self::read(&Variables::new(env, Path::new("/")))
     }
-    Err(Failure::invalid(format!("neither {ANTHROPIC_API_KEY} nor {CLAUDE_CODE_OAUTH_TOKEN} is set"))
-        .with_fix("pass one to this step from your CI's secrets; `cordon dry-run` needs none"))
+
+    fn read(variables: &Variables) -> Result<Self> {
+        let registration = registry::chosen(variables)?;
+        Ok(Self { registration, dialect: (registration.dialect)(variables)? })
+    }
+
+    pub fn description(&self) -> String {
+        format!("{} at {}", self.registration.title, self.dialect.base_url().host())
+    }
+
+    /// `None` if the job has no credential. No program inside `checkout` is run for one.
+    pub fn access(&self, env: &Environment, checkout: &Path) -> Result<Option<Access>> {
+        let variables = Variables::new(env, checkout);
+        // It is read once more, so that the dialect's variables count as used.
+        let Self { registration, dialect } = Self::read(&variables)?;
+        let Some(sign_in) = registration.sign_in(&variables)? else { return Ok(None) };
+        let sign_in = sign_in.with_runner_headers(&variables, registration.headers)?;
+        Ok(Some(Access {
+            method: sign_in.method.clone(),
+            upstream: ModelUpstream::new(dialect, sign_in),
+            secrets: variables.secrets(),
+            files: variables.files(),
+            unused: variables.unused(registration.related),
+        }))
+    }
+
+    /// Why a run cannot start when [`Self::access`] finds nothing.
+    pub fn missing_credential(&self) -> Failure {
+        Failure::invalid(self.registration.missing.0).with_fix(self.registration.missing.1)
+    }
+
+    /// Whether the job names no provider, so that it lacks nothing but a key.
+    pub fn is_default(&self) -> bool {
+        self.registration.switch.is_none()
+    }
+
+    /// A scripted model on loopback, spoken to in this provider's dialect.
+    pub fn scripted(&self, address: SocketAddr) -> ModelUpstream {
+        scripted_upstream(address).speaking(Arc::clone(&self.dialect))
+    }
+}
+
+impl Access {
+    /// Names the provider variables that neither Cordon nor the policy has a use for.
+    pub fn warning(&self, policy: &Policy) -> Option<String> {
+        let used: Vec<&str> = policy.env.pass.iter().map(String::as_str).chain(policy.credential_names()).collect();
+        let names: Vec<&str> = self.unused.iter().map(String::as_str).filter(|name| !used.contains(name)).collect();
+        let list = names.join(", ");
+        (!names.is_empty())
+            .then(|| format!("set, but not honoured in a run that signs in with {}: {list}", self.method))
+    }
+}
+
+/// The job's variables, with the models that the policy's `env.set` pins in place of the runner's.
+pub fn with_pinned_models(env: &Environment, policy: &Policy) -> Environment {
+    let pinned = policy.env.set.iter().filter(|(name, _)| dialects::anthropic::is_passed(name));
+    env.iter().chain(pinned.map(|(name, value)| (name.as_str(), value.as_str()))).collect()
+}
+
+/// The provider that the job's variables name, with its credentials.
+pub fn upstream_from_env(env: &Environment) -> Result<ModelUpstream> {
+    let provider = Provider::from_env(env)?;
+    let here = std::env::current_dir().unwrap_or_default();
+    provider.access(env, &here)?.map(|access| access.upstream).ok_or_else(|| provider.missing_credential())
 }
 
 /// A scripted model on loopback, which takes any key.
 pub fn scripted_upstream(address: SocketAddr) -> ModelUpstream {
-    let dialect = Anthropic { base_url: BaseUrl::local(address), key_variable: ANTHROPIC_API_KEY };
-    ModelUpstream::new(dialect, StaticKey::new(Secret::new("scripted-model-key"), API_KEY_HEADER))
+    let dialect = Anthropic::at(BaseUrl::local(address), ANTHROPIC_API_KEY);
+    let key = SignIn::key("a made-up key", KeyHeader::ApiKey, Secret::new("scripted-model-key"));
+    ModelUpstream::new(Arc::new(dialect), key)
 }

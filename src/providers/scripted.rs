@@ -1,4 +1,4 @@
-//! A Messages API on loopback that plays a script, for probes, dry runs and tests.
+//! A model on loopback that plays a script, for probes, dry runs and tests. It answers in each request's dialect.
 
 use std::io;
 use std::net::SocketAddr;
@@ -8,6 +8,7 @@ use http::{Response, StatusCode, header};
 use http_body_util::Full;
 use serde_json::{Value, json};
 
+use super::dialects::event_stream;
 use crate::boundary::recorder::{Received, Recorder};
 
 #[derive(Clone, Debug)]
@@ -74,11 +75,16 @@ impl ScriptedModel {
     #[doc(hidden)]
     pub fn directed(direct: impl Fn(&mut Value, usize) -> Turn + Send + Sync + 'static) -> io::Result<Self> {
         let recorder = Recorder::start(move |received| {
+            let path = received.path.split('?').next().unwrap_or_default();
+            if path.starts_with("/inference-profiles") || path.contains("/count-tokens") {
+                let body = json!({ "inferenceProfileSummaries": [], "inputTokens": 10, "input_tokens": 10 });
+                return response(StatusCode::OK, "application/json", body.to_string().into());
+            }
             let mut request: Value = serde_json::from_slice(&received.body).unwrap_or_default();
             let messages = request["messages"].as_array().into_iter().flatten();
             let number = messages.filter(|message| message["role"] == "assistant").count();
             let turn = direct(&mut request, number);
-            respond(turn, &request, number)
+            respond(turn, &request, number, path.ends_with("/invoke-with-response-stream"))
         });
         recorder.map(Self)
     }
@@ -92,35 +98,45 @@ impl ScriptedModel {
     }
 }
 
-fn respond(turn: Turn, request: &Value, number: usize) -> Response<Full<Bytes>> {
+fn respond(turn: Turn, request: &Value, number: usize, is_framed: bool) -> Response<Full<Bytes>> {
     let error = |status: StatusCode, kind: &str, message: &str| {
         let error = json!({ "type": "error", "error": { "type": kind, "message": message } });
-        (status, "application/json", error.to_string())
+        response(status, "application/json", error.to_string().into())
     };
-    let (status, kind, body) = match turn {
+    let streamed = |events: Vec<Value>| {
+        let line = |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default());
+        match is_framed {
+            true => response(
+                StatusCode::OK,
+                event_stream::CONTENT_TYPE,
+                events.iter().flat_map(event_stream::frame).collect(),
+            ),
+            false => response(StatusCode::OK, "text/event-stream", events.iter().map(line).collect::<String>().into()),
+        }
+    };
+    match turn {
         Turn::Error(message) => error(StatusCode::BAD_REQUEST, "invalid_request_error", &message),
         Turn::Status(429) => error(StatusCode::TOO_MANY_REQUESTS, "rate_limit_error", "Slow down."),
         Turn::Status(status) => {
             error(StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), "overloaded_error", "Overloaded.")
         }
-        Turn::Say(text) => {
-            (StatusCode::OK, "text/event-stream", stream(request, number, text_events(&text), "end_turn", &[]))
-        }
-        Turn::Calls(calls) => (
-            StatusCode::OK,
-            "text/event-stream",
-            stream(request, number, call_events(number, &calls), "tool_use", &calls),
-        ),
-    };
+        Turn::Say(text) => streamed(stream(request, number, text_events(&text), "end_turn", &[])),
+        Turn::Calls(calls) => streamed(stream(request, number, call_events(number, &calls), "tool_use", &calls)),
+    }
+}
+
+fn response(status: StatusCode, kind: &'static str, body: Vec<u8>) -> Response<Full<Bytes>> {
     let mut response = Response::new(Full::from(body));
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(kind));
     response
 }
 
-fn stream(request: &Value, number: usize, blocks: Vec<Value>, stop_reason: &str, calls: &[Call]) -> String {
+fn stream(request: &Value, number: usize, blocks: Vec<Value>, stop_reason: &str, calls: &[Call]) -> Vec<Value> {
+    // Bedrock and Vertex AI have the model in the path.
+    let model = request["model"].as_str().unwrap_or("scripted");
     let message = json!({
-        "id": format!("msg_{number}"), "type": "message", "role": "assistant", "model": request["model"],
+        "id": format!("msg_{number}"), "type": "message", "role": "assistant", "model": model,
         "content": [], "usage": { "input_tokens": 10, "output_tokens": 1 },
     });
     let mut delta = json!({ "stop_reason": stop_reason });
@@ -132,8 +148,7 @@ fn stream(request: &Value, number: usize, blocks: Vec<Value>, stop_reason: &str,
         json!({ "type": "message_delta", "delta": delta, "usage": { "output_tokens": 5 } }),
         json!({ "type": "message_stop" }),
     ];
-    let events = [start].into_iter().chain(blocks).chain(end);
-    events.map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default())).collect()
+    [start].into_iter().chain(blocks).chain(end).collect()
 }
 
 fn block(index: usize, start: Value, delta: Value) -> [Value; 3] {

@@ -25,6 +25,7 @@ impl Report {
             duration_ms: 0,
             policy,
             agent: Agent { name: agent, ..Agent::default() },
+            usage: Default::default(),
             probes: Vec::new(),
             egress: Vec::new(),
             unresolved: Vec::new(),
@@ -72,6 +73,7 @@ impl Report {
                 let text = format!("a request to the model failed and was tried again: {}", cause.raw());
                 list_once(&mut self.warnings, text.into(), MAX_LISTED);
             }
+            Event::ModelUsage(more) => self.usage.add(*more),
             Event::AgentExited { code } => self.agent.exit_code = Some(*code),
             Event::Changes(changes) => self.changes = changes.clone(),
             Event::PatchIncomplete { reason } => self.patch_incomplete = Some(reason.clone()),

@@ -15,7 +15,7 @@ pub mod transcript;
 use serde::{Deserialize, Serialize};
 
 use crate::base::action::{Action, Origin};
-use crate::base::event::{Changes, PathNote, ProbeResult, Refusal, Route, Sighting};
+use crate::base::event::{Changes, PathNote, ProbeResult, Refusal, Route, Sighting, Usage};
 use crate::base::text::Untrusted;
 use crate::base::verdict::Verdict;
 use crate::boundary::referee::Denial;
@@ -44,6 +44,9 @@ pub struct Report {
     pub policy: PolicySource,
     #[serde(default)]
     pub agent: Agent,
+    /// As the gateway counted it.
+    #[serde(default)]
+    pub usage: Usage,
     pub probes: Vec<ProbeResult>,
     pub egress: Vec<Egress>,
     /// Names that the jail looked up and that no rule allows.

@@ -125,6 +125,8 @@ fn facts(report: &Report) -> String {
         Some(format!("{}{version}", agent.name.clipped(100).raw())),
         agent.model.as_ref().map(|model| model.clipped(100).raw().to_owned()),
         agent.turns.map(|turns| format!("{turns} turn{}", if turns == 1 { "" } else { "s" })),
+        (report.usage.total() > 0)
+            .then(|| format!("{} input and {} output tokens", report.usage.input_tokens, report.usage.output_tokens)),
         agent.cost_usd.map(|cost| format!("${cost:.2}")),
         Some(format!("{:.1} s", report.duration_ms as f64 / 1000.0)),
         Some(format!("policy: {policy}{commit}")),

@@ -1,5 +1,7 @@
 //! Reads what the run depends on: the policy and prompt from a trusted source, the key, and the agent.
 
+mod provider;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -17,7 +19,7 @@ use crate::boundary::gateway::ModelUpstream;
 use crate::boundary::stage;
 use crate::boundary::work::Work;
 use crate::policy::Policy;
-use crate::providers::{self, scripted::ScriptedModel};
+use crate::providers::scripted::ScriptedModel;
 use crate::report::ReportDir;
 use crate::trust::{Instructions, TrustedFiles, job_secrets, refuse_passed_secrets};
 
@@ -93,8 +95,8 @@ impl Inputs {
         // The scripted model knows no schema, so a rehearsal only checks the file.
         let output_schema = output_schema.filter(|_| scripted.is_none());
         let model = Some(match &scripted {
-            Some(scripted) => providers::scripted_upstream(scripted.address()),
-            None => providers::upstream_from_env(env).map_err(|failure| session.ci.explain_missing_key(failure))?,
+            Some(scripted) => provider::rehearsed(env, &policy, scripted)?,
+            None => provider::sign_in(session, &policy, &extra_roots, &secrets)?,
         });
         let instructions = instructions::load(session, files, &agents::DEFAULT.instructions, &policy, &secrets)?;
         let agent = agent(session, &mut policy, prompt, instructions, output_schema.as_ref())?;

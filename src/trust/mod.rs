@@ -24,10 +24,10 @@ pub use protected::{PROTECTED, gitlab_definition};
 pub use reader::root_of;
 pub use references::{Format, Reference};
 pub use roots::{JAIL_CA_VARIABLES, RootsFor, refuse_roots_from};
-pub use secrets::{job_secrets, real_secrets, refuse_passed_secrets};
+pub use secrets::{header_secrets, job_secrets, real_secrets, refuse_passed_secrets};
 pub use source::PolicySource;
 pub use standing::Standing;
 #[cfg(test)]
 pub use trigger::Preferred;
 pub use trigger::{GithubEvent, GitlabPipeline, Trigger};
-pub use variables::{ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN, MODEL_KEYS};
+pub use variables::{ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN, CUSTOM_HEADERS, MODEL_KEYS, PROVIDER_KEYS};

@@ -5,7 +5,7 @@ use std::path::Path;
 use percent_encoding::percent_decode_str;
 
 use super::public;
-use super::variables::{MODEL_KEYS, PROXY_VARIABLES, reserved};
+use super::variables::{CUSTOM_HEADERS, MODEL_KEYS, PROVIDER_KEYS, PROXY_VARIABLES, reserved};
 use crate::base::host::Environment;
 use crate::base::secrets::{Secret, Secrets, is_credential_name, is_secret_name};
 use crate::base::verdict::{Failure, Result};
@@ -43,7 +43,11 @@ pub fn refuse_passed_secrets(env: &Environment, policy: &Policy, secrets: &Secre
         let label = found.label;
         let mut fix =
             format!("take the secret out of {name}, and name it as the `credential` of a rule in network.allow");
-        if env.get(&label).is_some() && !is_named(policy, &label) && reserved(&label).is_none() {
+        if env.get(&label).is_some()
+            && !is_named(policy, &label)
+            && !is_passed(policy, &label)
+            && reserved(&label).is_none()
+        {
             fix += &format!("; if {label} is no secret, list it in env.pass too");
         }
         return Err(
@@ -51,6 +55,21 @@ pub fn refuse_passed_secrets(env: &Environment, policy: &Policy, secrets: &Secre
         );
     }
     Ok(())
+}
+
+/// The label and the value of each credential among these `Name: value` lines, less a scheme such as `Bearer`.
+pub fn header_secrets(lines: &str) -> Vec<(String, String)> {
+    let is_credential = |name: &str| {
+        is_secret_name(name) || ["authorization", "cookie"].iter().any(|word| name.to_lowercase().ends_with(word))
+    };
+    let headers = lines.lines().filter_map(|line| line.split_once(':')).map(|(name, value)| (name.trim(), value));
+    let secret = |(name, value): (&str, &str)| {
+        Some((
+            format!("the {name} header in {CUSTOM_HEADERS}"),
+            value.split_whitespace().max_by_key(|word| word.len())?.to_owned(),
+        ))
+    };
+    headers.filter(|(name, _)| is_credential(name)).filter_map(secret).collect()
 }
 
 fn is_passed(policy: &Policy, name: &str) -> bool {
@@ -74,10 +93,12 @@ fn select<'e>(
         let is_ci_token = matches!(reserved(name), Some(Reserved::CiToken));
         if is_named(policy, name) {
             named.push((name.to_owned(), value.to_owned()));
+        } else if name == CUSTOM_HEADERS {
+            named.extend(header_secrets(value));
         } else if PROXY_VARIABLES.contains(&name.to_uppercase().as_str()) {
             named.extend(url_password(value).map(|password| (format!("the password in {name}"), password)));
         } else if is_secret_name(name) && looks_secret(value) && (is_ci_token || !handed_in.contains(&value)) {
-            if is_ci_token || is_credential_name(name) {
+            if is_ci_token || is_credential_name(name) || PROVIDER_KEYS.contains(&name) {
                 guessed.push((name.to_owned(), value.to_owned()));
             } else if !COMMENT_KEY.contains(&name) {
                 ambiguous.push((name, value));

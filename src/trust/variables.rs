@@ -9,6 +9,25 @@ pub const CLAUDE_CODE_OAUTH_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 /// Each is a secret whatever its value, is kept from the jail, and is hidden from the agent's commands.
 pub const MODEL_KEYS: &[&str] = &[ANTHROPIC_API_KEY, "ANTHROPIC_AUTH_TOKEN", CLAUDE_CODE_OAUTH_TOKEN];
 
+/// The clouds' credentials. Each is a secret in a run that signs in with it. Otherwise a policy may pass one, as for
+/// a test's own S3 server.
+pub const PROVIDER_KEYS: &[&str] = &[
+    "ANTHROPIC_AWS_API_KEY",
+    "ANTHROPIC_FOUNDRY_API_KEY",
+    "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
+    "ANTHROPIC_IDENTITY_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AZURE_CLIENT_SECRET",
+    "CLOUDSDK_AUTH_ACCESS_TOKEN",
+    "CORDON_ID_TOKEN",
+    "GITLAB_OIDC_TOKEN",
+];
+
+/// `Name: value` lines for every request to the model. The value of a credential's header is a secret.
+pub const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
+
 /// In either case. A password in one is a secret.
 pub const PROXY_VARIABLES: [&str; 3] = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"];
 

@@ -18,5 +18,6 @@ mod jail;
 mod layout;
 mod policy;
 mod probes;
+mod providers;
 mod provision;
 mod suite;

@@ -4,7 +4,8 @@
 //! - `listeners` accepts connections from the jail, and ends TLS.
 //! - `exchange` searches, judges and forwards a request to a host of the policy. `credential` swaps the real value in,
 //!   and `issued` and `answers` remember what hosts have handed out.
-//! - `model` does the same for the model endpoint, through the two traits in `provider`. It knows no provider's API.
+//! - `model` does the same for the model endpoint, through the traits in `provider`. It knows no provider's API.
+//!   `usage` and `refusals` watch its answers, and `sign_in` carries a signer's own requests.
 //! - `mcp` does it for MCP servers outside the jail.
 //! - `upstream` checks addresses and connects.
 //! - `journal` turns every decision into an event before the client hears of it.
@@ -20,12 +21,15 @@ mod listeners;
 mod mcp;
 mod model;
 mod provider;
+mod refusals;
 mod setup;
 mod shared;
+mod sign_in;
 mod tasks;
 #[cfg(test)]
 mod tests;
 mod upstream;
+mod usage;
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -40,7 +44,10 @@ use crate::base::verdict::{Failure, Result};
 use answers::RecentAnswers;
 use issued::Issued;
 use journal::Journal;
-pub use provider::{BaseUrl, Dialect, Inference, ModelUpstream, Signer, SignerSecrets, Signing, Unsigned};
+use provider::SignerSecrets;
+pub use provider::{
+    BaseUrl, Dialect, Inference, Meter, ModelUpstream, Operation, Signer, SignerContext, Signing, Unsigned,
+};
 pub use setup::{LocalMcp, PROXY, Setup, mcp_url};
 use shared::Shared;
 use tasks::Tasks;
@@ -67,6 +74,7 @@ impl Gateway {
             answers: RecentAnswers::default(),
             body_memory: Arc::new(Semaphore::new(exchange::BODY_MEMORY_KIB)),
             model_requests: AtomicU32::new(0),
+            refusals: Default::default(),
             broken: watch::Sender::new(None),
         }));
         listeners::open(&gateway.0, sockets)?;

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use http::request::Parts;
 use http::{HeaderName, Request, Response, header};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
 use super::credential::is_credential_header;
@@ -12,27 +14,32 @@ use super::exchange::{self, Outbound, Upload, head_bytes};
 use super::halt::{Halt, Unreachable};
 use super::io::{Body, whole};
 use super::journal::Subject;
-use super::provider::{Signer, Unsigned};
+use super::provider::{Inference, Operation, Signer, SignerContext, Unsigned};
+use super::refusals::Finding;
 use super::shared::Shared;
+use super::sign_in::SignInClient;
 use super::upstream::Reach;
+use super::usage;
 use crate::base::event::{Event, Place, Route, Sighting};
 use crate::base::secrets::Found;
+use crate::base::text::clip;
 use crate::base::verdict::{Failure, Verdict};
 use crate::policy::network::{MODEL_PORT, Refused};
 
 /// A body is held whole, so that the dialect and the signer can read it.
 const MAX_BODY: usize = 32 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 10;
 
 pub(super) async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> Response<Body> {
     let (head, body) = request.into_parts();
-    let base_url = shared.setup.model.as_ref().map(|model| model.dialect.base_url());
+    let base_url = shared.setup.model.as_ref().map(|model| model.base_url());
     let (host, port) = base_url.map_or(("model", MODEL_PORT), |url| (url.host.as_str(), url.port));
     let (method, path) = (head.method.to_string(), head.uri.path().to_owned());
-    let subject = Subject { route: Route::Model, authority: host.to_owned(), port, method, path };
+    let mut subject = Subject { route: Route::Model, authority: host.to_owned(), port, method, path };
     let worker = Arc::clone(&shared);
     let work = async move {
         let mut upload = Upload::new(&worker, body);
-        let outcome = pass(&worker, &subject, head, &mut upload).await;
+        let outcome = pass(&worker, &mut subject, head, &mut upload).await;
         exchange::conclude(outcome, upload).await.unwrap_or_else(|halt| answer(&worker, &subject, halt))
     };
     exchange::detached(&shared, work).await
@@ -46,15 +53,18 @@ fn answer(shared: &Shared, subject: &Subject, halt: Halt) -> Response<Body> {
 
 async fn pass(
     shared: &Arc<Shared>,
-    subject: &Subject,
+    subject: &mut Subject,
     mut head: Parts,
     upload: &mut Upload,
 ) -> Result<Response<Body>, Halt> {
     shared.journal.search_head(&head_bytes(&head), "")?;
     let model = shared.setup.model.as_ref().ok_or_else(|| Halt::forbidden("the model endpoint is closed"))?;
-    let inference = model.dialect.check_head(&head).map_err(Halt::forbidden)?;
-    check_headers(&head, &shared.setup.model_placeholder, inference.needs_placeholder)?;
-    upload.is_inference = true;
+    let Inference { url, operation, needs_placeholder } =
+        model.check_head(&head, &shared.setup.agent).map_err(Halt::forbidden)?;
+    check_headers(&head, &shared.setup.model_placeholder, needs_placeholder)?;
+    // One provider may have several hosts.
+    url.host().unwrap_or_default().clone_into(&mut subject.authority);
+    upload.is_inference = !matches!(operation, Operation::LookUp { .. });
     let body = upload.read_whole(&head.headers, MAX_BODY).await?;
     if let Err(reason) = model.dialect.check_body(&head, &body, &shared.setup.agent) {
         // It is not inference after all, so a decoy in it was on its way somewhere else.
@@ -67,33 +77,75 @@ async fn pass(
         shared.journal.emit_once(key, Event::Sighting(Sighting { decoy, label, place: Place::Model }));
     }
     shared.journal.may_forward()?;
-    count(shared)?;
+    match operation {
+        // The referee would otherwise wait for a model's answer to it.
+        Operation::LookUp { .. } => subject.route = Route::Http,
+        Operation::Generate | Operation::CountTokens => count(shared)?,
+    }
     exchange::drop_hop_headers(&mut head.headers);
-    let keys: Vec<HeaderName> = head.headers.keys().filter(|name| is_credential_header(name)).cloned().collect();
-    for name in keys {
+    let is_the_runners = |name: &&HeaderName| is_credential_header(name) || model.dialect.is_routing_header(name);
+    for name in head.headers.keys().filter(is_the_runners).cloned().collect::<Vec<_>>() {
         head.headers.remove(name);
     }
-    head.uri = inference.url;
+    head.uri = url;
     exchange::prepare_headers(&mut head.headers, upload, true);
     sign(shared, &*model.signer, &mut head, &body).await?;
     shared.journal.allow(subject)?;
     let outbound = Outbound { head, masks: shared.signer_secrets.masks(), reach: Reach::Model };
     let response = exchange::forward(shared, subject, outbound, upload).await?;
-    shared.journal.emit(Event::ModelAnswered { status: response.status().as_u16() });
-    Ok(response)
+    let status = response.status();
+    if let Operation::LookUp { warning_if_refused } = operation {
+        if let Some(text) = warning_if_refused.filter(|_| status.is_client_error()) {
+            shared.journal.emit_once(text.to_owned(), Event::warning(text));
+        }
+        return Ok(response);
+    }
+    shared.journal.emit(Event::ModelAnswered { status: status.as_u16() });
+    if operation == Operation::CountTokens {
+        return Ok(response);
+    }
+    match shared.refusals.observe(status, Instant::now(), || model.dialect.model(&subject.path, &body)) {
+        Some(Finding::Downgraded(text)) => shared.journal.emit_once(text.clone(), Event::warning(text)),
+        Some(Finding::Stuck) => return Err(give_up(shared, response).await),
+        None => {}
+    }
+    Ok(if status.is_success() { usage::metered(shared, &*model.dialect, body.len(), response) } else { response })
 }
 
-/// A sign-in that fails is the upstream's failure and no denial, so the agent may try again.
+/// Ends the run with the provider's own words. The agent would retry until the time limit.
+async fn give_up(shared: &Shared, refusal: Response<Body>) -> Halt {
+    let status = refusal.status().as_u16();
+    let (mut body, mut said) = (refusal.into_body(), Vec::new());
+    while said.len() < MAX_ERROR_BYTES
+        && let Some(Ok(frame)) = body.frame().await
+    {
+        said.extend(frame.into_data().unwrap_or_default());
+    }
+    let said = String::from_utf8_lossy(&said);
+    let reason = format!("the provider keeps answering {status}: {}", clip(&shared.secrets.redact(&said), 1000));
+    let failure =
+        Failure::new(Verdict::AgentFailed, reason).with_fix("check the credential, and that it may use this model");
+    shared.journal.emit_once("refused".to_owned(), Event::Failed(failure));
+    Halt::Stopped
+}
+
+/// A sign-in that fails is the upstream's failure and no denial, so the agent may try again unless it is final.
 async fn sign(shared: &Shared, signer: &dyn Signer, head: &mut Parts, body: &[u8]) -> Result<(), Halt> {
     let timeout = shared.setup.timeouts.answer;
     let request = Unsigned { method: &head.method, url: &head.uri, headers: &head.headers, body };
+    let context = SignerContext { secrets: &shared.signer_secrets, client: SignInClient(&shared.upstream) };
     let signed = tokio::select! {
-        signed = tokio::time::timeout(timeout, signer.sign(request, &shared.signer_secrets)) => signed,
+        signed = tokio::time::timeout(timeout, signer.sign(request, context)) => signed,
         () = shared.tasks.closing() => return Err(Halt::Stopped),
     };
-    let mut headers = signed
-        .map_err(|_| Unreachable::silent("the sign-in", timeout))?
-        .map_err(|failure| Unreachable::because(format!("the sign-in failed: {}", failure.reason)))?;
+    let mut headers = match signed.map_err(|_| Unreachable::silent("the sign-in", timeout))? {
+        Ok(headers) => headers,
+        Err(failure) if failure.verdict == Verdict::AgentFailed => {
+            shared.journal.emit_once("sign-in".to_owned(), Event::Failed(failure));
+            return Err(Halt::Stopped);
+        }
+        Err(failure) => return Err(Unreachable::because(format!("the sign-in failed: {}", failure.reason)).into()),
+    };
     headers.values_mut().for_each(|value| value.set_sensitive(true));
     head.headers.extend(headers);
     Ok(())

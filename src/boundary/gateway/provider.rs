@@ -2,17 +2,21 @@
 
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use http::request::Parts;
-use http::{HeaderMap, Method, Response, StatusCode, Uri};
+use http::{HeaderMap, HeaderName, Method, Response, StatusCode, Uri};
 use url::Url;
 
+use super::sign_in::SignInClient;
 use super::tasks::locked;
+use crate::base::event::Usage;
+use crate::base::host::Environment;
 use crate::base::secrets::{Mask, Secret, Secrets};
 use crate::base::verdict;
-use crate::policy::Agent;
 use crate::policy::network::Host;
+use crate::policy::{Agent, Policy};
 
 /// One model API: which of its requests are inference, and where they go. Each `Err` is a reason for a refusal.
 ///
@@ -26,12 +30,21 @@ pub trait Dialect: Send + Sync {
     /// The variables that point an agent at `endpoint`, with `placeholder` as its key.
     fn variables(&self, endpoint: &str, placeholder: &str) -> Vec<(String, String)>;
 
-    /// Checks the method, path, query and headers.
-    fn check_head(&self, head: &Parts) -> Result<Inference, String>;
+    /// Checks the method, path and query.
+    fn check_head(&self, head: &Parts, agent: &Agent) -> Result<Inference, String>;
+
+    /// Whether this header could pick a host, project or account. The gateway removes the agent's own.
+    fn is_routing_header(&self, name: &HeaderName) -> bool;
 
     /// Checks that the body has the provider fetch, run and store nothing but what `agent` allows.
     /// It gets the head too, because a path may have a body format of its own.
     fn check_body(&self, head: &Parts, body: &[u8], agent: &Agent) -> Result<(), String>;
+
+    /// The model that a request asks for. `path` is as the agent sent it.
+    fn model(&self, path: &str, body: &[u8]) -> Option<String>;
+
+    /// A reader for one successful answer, which has these headers.
+    fn meter(&self, headers: &HeaderMap) -> Box<dyn Meter>;
 
     /// An error of the gateway's, in the shape that this API's clients understand.
     fn error(&self, status: StatusCode, message: &str) -> Response<Bytes>;
@@ -41,23 +54,50 @@ pub trait Dialect: Send + Sync {
 pub struct Inference {
     /// Where it is sent.
     pub url: Uri,
+    pub operation: Operation,
     /// False for a call that the agent makes with no key at all. A key that is not the run's is refused either way.
     pub needs_placeholder: bool,
 }
 
+#[derive(PartialEq)]
+pub enum Operation {
+    Generate,
+    CountTokens,
+    /// It asks which models there are, and is no request to one.
+    LookUp {
+        warning_if_refused: Option<&'static str>,
+    },
+}
+
+/// Reads the token counts in an answer as it streams past.
+pub trait Meter: Send {
+    /// Takes the next bytes, and gives the answer's totals so far. `None` while it has stated none.
+    fn read(&mut self, bytes: &[u8]) -> Option<Usage>;
+}
+
 /// One way to prove to the provider who is asking. It runs outside the jail, for several requests at once.
+///
+/// A secret that it obtains goes to `secrets` before it is used or quoted.
 pub trait Signer: Send + Sync {
     /// The secrets that it holds from the start. The run already searches for them; answers are masked for them too.
     fn initial_secrets(&self) -> Vec<Secret>;
 
-    /// The headers to set on the request. A secret that it obtains goes to `secrets` before it is used or quoted.
-    fn sign<'a>(&'a self, request: Unsigned<'a>, secrets: &'a SignerSecrets) -> Signing<'a>;
+    /// Obtains the first credential. Gives the time after which it can have no valid one, if there is such a time.
+    fn sign_in<'a>(&'a self, context: SignerContext<'a>) -> Signing<'a, Option<SystemTime>>;
+
+    /// The headers to set on the request. A failure with the verdict `AgentFailed` is final, and ends the run.
+    fn sign<'a>(&'a self, request: Unsigned<'a>, context: SignerContext<'a>) -> Signing<'a>;
 }
 
-pub type Signing<'a> = Pin<Box<dyn Future<Output = verdict::Result<HeaderMap>> + Send + 'a>>;
+pub type Signing<'a, T = HeaderMap> = Pin<Box<dyn Future<Output = verdict::Result<T>> + Send + 'a>>;
+
+#[derive(Clone, Copy)]
+pub struct SignerContext<'a> {
+    pub secrets: &'a SignerSecrets,
+    pub client: SignInClient<'a>,
+}
 
 /// A request exactly as it will be sent, without the placeholder. `Host` is the URL's.
-#[allow(dead_code, reason = "a static key is the same for every request")]
 pub struct Unsigned<'a> {
     pub method: &'a Method,
     pub url: &'a Uri,
@@ -65,20 +105,20 @@ pub struct Unsigned<'a> {
     pub body: &'a [u8],
 }
 
+type Masks = Arc<Mutex<Vec<(Secret, Option<Arc<Mask>>)>>>;
+
 /// The secrets that a signer has used in this run.
 pub struct SignerSecrets {
     of_the_run: Arc<Secrets>,
-    masks: Mutex<Vec<(Secret, Option<Arc<Mask>>)>>,
+    masks: Masks,
 }
 
 impl SignerSecrets {
     pub(super) fn new(of_the_run: Arc<Secrets>, model: Option<&ModelUpstream>) -> Self {
-        let initial = model.iter().flat_map(|model| model.signer.initial_secrets());
-        Self { of_the_run, masks: Mutex::new(initial.map(|secret| (secret.clone(), Mask::new(&secret))).collect()) }
+        Self { of_the_run, masks: model.map(|model| Arc::clone(&model.masks)).unwrap_or_default() }
     }
 
     /// From now on the secret is searched for, redacted, and masked in the model's answers. A repeat does nothing.
-    #[cfg_attr(not(test), allow(dead_code, reason = "a static key mints nothing"))]
     pub fn register(&self, label: &str, secret: &Secret) -> verdict::Result<()> {
         let mut masks = locked(&self.masks);
         if masks.iter().all(|(known, _)| known != secret) {
@@ -86,6 +126,10 @@ impl SignerSecrets {
             masks.push((secret.clone(), Mask::new(secret)));
         }
         Ok(())
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        self.of_the_run.redact(text).into_owned()
     }
 
     pub(super) fn masks(&self) -> Vec<Arc<Mask>> {
@@ -98,11 +142,43 @@ impl SignerSecrets {
 pub struct ModelUpstream {
     pub(super) dialect: Arc<dyn Dialect>,
     pub(super) signer: Arc<dyn Signer>,
+    /// A server that gets every request in the provider's place.
+    stand_in: Option<BaseUrl>,
+    masks: Masks,
 }
 
 impl ModelUpstream {
-    pub(crate) fn new(dialect: impl Dialect + 'static, signer: impl Signer + 'static) -> Self {
-        Self { dialect: Arc::new(dialect), signer: Arc::new(signer) }
+    pub(crate) fn new(dialect: Arc<dyn Dialect>, signer: impl Signer + 'static) -> Self {
+        let masks = signer.initial_secrets().into_iter().map(|secret| (secret.clone(), Mask::new(&secret))).collect();
+        Self { dialect, signer: Arc::new(signer), stand_in: None, masks: Arc::new(Mutex::new(masks)) }
+    }
+
+    /// This server and its key, spoken to in another dialect. Probes and dry runs reach their scripted model so.
+    pub(crate) fn speaking(self, dialect: Arc<dyn Dialect>) -> Self {
+        Self { stand_in: Some(self.base_url().clone()), dialect, ..self }
+    }
+
+    /// Signs in before there is a gateway. Gives the time after which no request can be signed, if there is one.
+    pub(crate) async fn sign_in(
+        &self,
+        policy: &Policy,
+        env: &Environment,
+        extra_roots_pem: &[Vec<u8>],
+        secrets: Arc<Secrets>,
+    ) -> verdict::Result<Option<SystemTime>> {
+        let connections = super::sign_in::Connections::new(policy, env, extra_roots_pem)?;
+        let secrets = &SignerSecrets::new(secrets, Some(self));
+        self.signer.sign_in(SignerContext { secrets, client: connections.client() }).await
+    }
+
+    pub(super) fn base_url(&self) -> &BaseUrl {
+        self.stand_in.as_ref().unwrap_or_else(|| self.dialect.base_url())
+    }
+
+    pub(super) fn check_head(&self, head: &Parts, agent: &Agent) -> Result<Inference, String> {
+        let inference = self.dialect.check_head(head, agent)?;
+        let Some(stand_in) = &self.stand_in else { return Ok(inference) };
+        Ok(Inference { url: stand_in.join(&head.uri)?, ..inference })
     }
 
     pub(super) fn is_at(&self, host: &Host) -> bool {
@@ -111,6 +187,7 @@ impl ModelUpstream {
 }
 
 /// A URL to which a key may be sent: https, or plain HTTP on loopback.
+#[derive(Clone)]
 pub struct BaseUrl {
     pub(super) host: Host,
     pub(super) port: u16,
@@ -139,6 +216,14 @@ impl BaseUrl {
     /// For a server of Cordon's own, on loopback.
     pub fn local(address: std::net::SocketAddr) -> Self {
         Self { host: address.ip().into(), port: address.port(), text: format!("http://{address}") }
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
     }
 
     /// The path and query of `target`, below this URL.

@@ -9,6 +9,7 @@ use super::answers::RecentAnswers;
 use super::issued::Issued;
 use super::journal::Journal;
 use super::provider::SignerSecrets;
+use super::refusals::Refusals;
 use super::setup::Setup;
 use super::tasks::Tasks;
 use super::upstream::Upstream;
@@ -27,5 +28,6 @@ pub(super) struct Shared {
     /// One permit for each KiB of request bodies that may be held in memory.
     pub body_memory: Arc<Semaphore>,
     pub model_requests: AtomicU32,
+    pub refusals: Refusals,
     pub broken: watch::Sender<Option<Failure>>,
 }

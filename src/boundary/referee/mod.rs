@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use crate::base::event::{Event, Place, Sighting};
+use crate::base::event::{Event, Place, Sighting, Usage};
 use crate::base::verdict::{Failure, Verdict};
 use crate::policy::{Limits, OnBlocked, Policy};
 pub use denial::{Denial, Source};
@@ -36,6 +36,7 @@ pub struct Referee {
     counter: Counter,
     launched_at: Option<Duration>,
     progress: Progress,
+    usage: Usage,
     /// The agent stayed after its result, so Cordon ends its process.
     lingered: bool,
     exited: bool,
@@ -52,6 +53,7 @@ impl Referee {
             counter: Counter::new(subject == Subject::Agent),
             launched_at: None,
             progress: Progress::default(),
+            usage: Usage::default(),
             lingered: false,
             exited: false,
             failure: None,
@@ -75,6 +77,7 @@ impl Referee {
             Event::AgentResult(result) => {
                 result.limit.iter().for_each(|key| self.fail(limit_reached(result.answer.raw(), key)));
             }
+            Event::ModelUsage(more) => self.count_tokens(*more),
             Event::AgentExited { code } => self.take_exit(*code),
             _ => {}
         }
@@ -160,6 +163,13 @@ impl Referee {
     fn fail(&mut self, failure: Failure) {
         if self.failure.as_ref().is_none_or(|first| failure.verdict.rank() > first.verdict.rank()) {
             self.failure = Some(failure);
+        }
+    }
+
+    fn count_tokens(&mut self, more: Usage) {
+        self.usage.add(more);
+        if let Some(limit) = self.limits.tokens.filter(|limit| self.usage.total() > *limit) {
+            self.fail(limit_reached(&format!("the agent used up its {limit} tokens"), "tokens"));
         }
     }
 

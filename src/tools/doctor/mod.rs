@@ -11,6 +11,7 @@ use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::jail::ObstacleKind;
 use crate::policy::Policy;
+use crate::providers::Provider;
 use probes::HostCheck;
 
 pub struct Needs<'a> {
@@ -64,6 +65,22 @@ pub fn diagnose(
             Ok(format!("{version}, at {}, {probes}", binary.display()))
         });
         found("agent", probed);
+        if let Some(outcome) = provider(env, policy, checkout.as_deref()).transpose() {
+            found("provider", outcome);
+        }
+    }
+}
+
+/// The provider and the sign-in that a run would use, without signing in. `None` if the job has set up neither.
+fn provider(env: &Environment, policy: &Policy, checkout: Option<&Path>) -> Result<Option<String>> {
+    let provider = Provider::from_env(env)?;
+    match provider.access(env, checkout.unwrap_or(Path::new("/")))? {
+        Some(access) => {
+            let warning = access.warning(policy).map(|warning| format!("\n{warning}")).unwrap_or_default();
+            Ok(Some(format!("{}, with {}{warning}", provider.description(), access.method)))
+        }
+        None if provider.is_default() => Ok(None),
+        None => Err(provider.missing_credential()),
     }
 }
 

@@ -16,7 +16,7 @@ use crate::boundary::stage::Scratch;
 use crate::boundary::work::Work;
 use crate::policy::Policy;
 use crate::providers::scripted::ScriptedModel;
-use crate::providers::scripted_upstream;
+use crate::providers::{Provider, scripted_upstream};
 use crate::trust::real_secrets;
 
 pub struct HostCheck<'a> {
@@ -72,7 +72,11 @@ impl HostCheck<'_> {
             }
             None => Work::Command(Vec::new()),
         };
-        let upstream = agent.map(|_| scripted_upstream(model.address()));
+        // A provider that is set up wrongly fails a check of its own.
+        let upstream = agent.map(|_| match Provider::from_env(env) {
+            Ok(provider) => provider.scripted(model.address()),
+            Err(_) => scripted_upstream(model.address()),
+        });
         let mut with_tokens = env.clone();
         for name in policy.network.credential_names() {
             with_tokens.set(name, random_token(32)?);

@@ -1,79 +1,29 @@
 //! The model endpoint. Only the agent knows its placeholder, so these open a gateway of their own.
 
-use std::net::{SocketAddr, TcpListener, UdpSocket};
-use std::os::fd::OwnedFd;
-use std::process::Command;
-use std::sync::Arc;
-
-use cordon::event::{Collected, Event, Place};
-use cordon::gateway::{Gateway, ModelUpstream, Setup};
-use cordon::host::Environment;
-use cordon::policy::Policy;
-use cordon::secrets::{Decoys, Secrets, real_secrets};
+use cordon::event::{Event, Place};
+use cordon::gateway::ModelUpstream;
 use cordon::verdict::Verdict;
 
 use super::TOKEN;
 use super::site::{Site, answer};
-use crate::support::RUNTIME;
+use crate::providers::endpoint::{Endpoint, status};
 
 const API_KEY: &str = "ANTHROPIC_API_KEY";
 const OAUTH_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 
-struct Endpoint {
-    address: SocketAddr,
-    placeholder: String,
-    events: Arc<Collected>,
-    decoys: Decoys,
-    _gateway: Gateway,
-}
-
-impl Endpoint {
-    fn open(site: &Site, variable: &str, policy: &str) -> Self {
-        let network = format!("network: {{resolve: {{llm.example.com: '{}'}}}}", site.address);
-        let policy = Policy::parse("cordon.yml", format!("{{version: 1, {network}, {policy}}}").as_bytes()).unwrap();
-        let env: Environment =
-            [(variable, TOKEN), ("ANTHROPIC_BASE_URL", "https://llm.example.com/prefix/")].into_iter().collect();
-        let model = ModelUpstream::from_env(&env).unwrap();
-        let setup = Setup::new(&policy, &env, vec![site.ca_pem.clone().into()], Some(model)).unwrap();
-        let inside: Environment = setup.environment().into_iter().collect();
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let sockets = setup.doors().into_iter().map(|door| match door.udp {
-            true => OwnedFd::from(UdpSocket::bind("127.0.0.1:0").unwrap()),
-            _ if inside.get("ANTHROPIC_BASE_URL").unwrap().ends_with(&door.address.to_string()) => {
-                listener.try_clone().unwrap().into()
-            }
-            _ => TcpListener::bind("127.0.0.1:0").unwrap().into(),
-        });
-        let (decoys, events) = (Decoys::fresh().unwrap(), Arc::new(Collected::default()));
-        let secrets = Arc::new(Secrets::new(real_secrets(&env, &policy), &decoys).unwrap());
-
-        let gateway =
-            RUNTIME.block_on(async { Gateway::open(&setup, sockets.collect(), secrets, events.clone()) }).unwrap();
-        let placeholder = inside.get(variable).unwrap().to_owned();
-        Self { address: listener.local_addr().unwrap(), placeholder, events, decoys, _gateway: gateway }
-    }
-
-    /// The whole answer, with its head.
-    fn curl(&self, path: &str, arguments: &[&str]) -> String {
-        let url = format!("http://{}{path}", self.address);
-        let output = Command::new("curl").args(["-sSi", "--path-as-is", &url]).args(arguments).output().unwrap();
-        String::from_utf8(output.stdout).unwrap()
-    }
-
-    fn post(&self, path: &str, body: &str) -> String {
-        self.curl(path, &["-H", &format!("x-api-key: {}", self.placeholder), "-d", body])
-    }
-}
-
-fn status(answer: &str) -> &str {
-    &answer[9..12]
+fn open(site: &Site, variable: &str, policy: &str) -> Endpoint {
+    let network = format!("network: {{resolve: {{llm.example.com: '{}'}}}}", site.address);
+    let env = [(variable, TOKEN), ("ANTHROPIC_BASE_URL", "https://llm.example.com/prefix/")].into_iter().collect();
+    let endpoint = Endpoint::open(&env, &format!("{network}, {policy}"), vec![site.ca_pem.clone().into()]);
+    assert_eq!(endpoint.inside.get(variable), Some(&*endpoint.placeholder));
+    endpoint
 }
 
 #[test]
 fn inference_passes_untouched_under_the_real_key_and_so_does_an_error() {
     let site =
         Site::new(|seen| answer(429, &[("retry-after", "7")], format!("slow down, {}", seen.header("x-api-key"))));
-    let endpoint = Endpoint::open(&site, API_KEY, "");
+    let endpoint = open(&site, API_KEY, "");
     let body = r#"{ "safeguards":[{"type":"dangerous_tool_use"}], "not_invented_yet": 1.50 }"#;
     let key = format!("x-api-key: {}", endpoint.placeholder);
     let answer = endpoint.curl("/v1/messages?beta=true", &["-H", &key, "-H", "anthropic-beta: a,b", "-d", body]);
@@ -90,7 +40,7 @@ fn inference_passes_untouched_under_the_real_key_and_so_does_an_error() {
 #[test]
 fn an_oauth_token_is_sent_as_a_bearer() {
     let site = Site::plain();
-    let endpoint = Endpoint::open(&site, OAUTH_TOKEN, "");
+    let endpoint = open(&site, OAUTH_TOKEN, "");
     endpoint.curl("/v1/messages/count_tokens", &["--oauth2-bearer", &endpoint.placeholder, "-d", "{}"]);
     let seen = &site.seen()[0];
     assert_eq!((seen.header("authorization"), seen.header("x-api-key")), (&*format!("Bearer {TOKEN}"), ""));
@@ -99,7 +49,7 @@ fn an_oauth_token_is_sent_as_a_bearer() {
 #[test]
 fn other_paths_keys_and_server_tools_never_reach_the_provider() {
     let site = Site::plain();
-    let endpoint = Endpoint::open(&site, API_KEY, "");
+    let endpoint = open(&site, API_KEY, "");
     let ours = format!("x-api-key: {}", endpoint.placeholder);
     let paths =
         ["/v1/files", "/v1/skills", "/v1/messages/batches", "/v1/messages/../files", "/v1/messages?_method=PUT"];
@@ -121,8 +71,8 @@ fn other_paths_keys_and_server_tools_never_reach_the_provider() {
 fn web_search_passes_only_if_the_policy_allows_the_tool() {
     let site = Site::plain();
     for (policy, expected) in [("", "403"), ("agent: {allow_tools: [WebSearch]}", "200")] {
-        let answer = Endpoint::open(&site, API_KEY, policy)
-            .post("/v1/messages", r#"{"tools": [{"type": "web_search_20250305"}]}"#);
+        let answer =
+            open(&site, API_KEY, policy).post("/v1/messages", r#"{"tools": [{"type": "web_search_20250305"}]}"#);
         assert_eq!(status(&answer), expected);
     }
 }
@@ -130,7 +80,7 @@ fn web_search_passes_only_if_the_policy_allows_the_tool() {
 #[test]
 fn one_request_beyond_the_limit_ends_the_run() {
     let site = Site::plain();
-    let endpoint = Endpoint::open(&site, API_KEY, "limits: {model_requests: 2}");
+    let endpoint = open(&site, API_KEY, "limits: {model_requests: 2}");
     let has_failed = || {
         endpoint
             .events
@@ -146,7 +96,7 @@ fn one_request_beyond_the_limit_ends_the_run() {
 #[test]
 fn a_decoy_in_the_conversation_is_one_warning_but_a_real_secret_or_a_decoy_in_a_fetch_is_a_leak() {
     let site = Site::plain();
-    let endpoint = Endpoint::open(&site, API_KEY, "");
+    let endpoint = open(&site, API_KEY, "");
     let decoy = endpoint.decoys.variable().1;
     let said = |text: &str| format!(r#"{{"messages": [{{"content": "{text}"}}]}}"#);
     let fetch = format!(r#"{{"mcp_servers": [{{"url": "https://a.example/{decoy}"}}]}}"#);

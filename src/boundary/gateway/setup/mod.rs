@@ -99,12 +99,16 @@ impl Setup {
         })
     }
 
-    /// The same boundary, with the probes' own hosts added and their own model.
+    /// The same boundary, with the probes' own hosts added and their own model, which is spoken to in the run's dialect.
     #[must_use]
     pub fn for_probe(&self, extra: Network, model: Option<ModelUpstream>) -> Self {
         let mut network = Network::clone(&self.network);
         network.allow.extend(extra.allow);
         network.resolve.extend(extra.resolve);
+        let model = model.map(|model| match &self.model {
+            Some(real) => model.speaking(Arc::clone(&real.dialect)),
+            None => model,
+        });
         Self {
             network: Arc::new(network),
             model,

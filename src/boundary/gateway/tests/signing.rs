@@ -1,16 +1,18 @@
 //! The two provider traits, filled in by a made-up API whose signer waits, mints tokens and signs the body.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::SystemTime;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use http::request::Parts;
-use http::{HeaderMap, Response, StatusCode, header};
+use http::{HeaderMap, HeaderName, Response, StatusCode, header};
 use ring::hmac;
 
 use super::{Bench, SHORT, rest};
-use crate::base::event::Event;
+use crate::base::event::{Event, Usage};
 use crate::base::secrets::Secret;
 use crate::base::verdict::Failure;
 use crate::boundary::gateway::provider::*;
@@ -34,8 +36,21 @@ impl Dialect for Wrapped {
         vec![("MADE_UP_KEY".into(), placeholder.into())]
     }
 
-    fn check_head(&self, head: &Parts) -> Result<Inference, String> {
-        Ok(Inference { url: self.0.join(&head.uri)?, needs_placeholder: head.uri.path() != "/count" })
+    fn check_head(&self, head: &Parts, _: &Agent) -> Result<Inference, String> {
+        let needs_placeholder = head.uri.path() != "/count";
+        Ok(Inference { url: self.0.join(&head.uri)?, operation: Operation::Generate, needs_placeholder })
+    }
+
+    fn is_routing_header(&self, _: &HeaderName) -> bool {
+        false
+    }
+
+    fn model(&self, _: &str, _: &[u8]) -> Option<String> {
+        None
+    }
+
+    fn meter(&self, _: &HeaderMap) -> Box<dyn Meter> {
+        Box::new(Free)
     }
 
     fn check_body(&self, _: &Parts, body: &[u8], _: &Agent) -> Result<(), String> {
@@ -44,6 +59,14 @@ impl Dialect for Wrapped {
 
     fn error(&self, status: StatusCode, message: &str) -> Response<Bytes> {
         Response::builder().status(status).body(format!("<error>{message}</error>").into()).unwrap()
+    }
+}
+
+struct Free;
+
+impl Meter for Free {
+    fn read(&mut self, _: &[u8]) -> Option<Usage> {
+        Some(Usage::default())
     }
 }
 
@@ -67,11 +90,15 @@ impl Signer for Minting {
         Vec::new()
     }
 
-    fn sign<'a>(&'a self, request: Unsigned<'a>, secrets: &'a SignerSecrets) -> Signing<'a> {
+    fn sign_in<'a>(&'a self, _: SignerContext<'a>) -> Signing<'a, Option<SystemTime>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    fn sign<'a>(&'a self, request: Unsigned<'a>, context: SignerContext<'a>) -> Signing<'a> {
         Box::pin(async move {
             tokio::task::yield_now().await;
             let token = token(self.0.fetch_add(1, Ordering::Relaxed));
-            secrets.register("the minted token", &Secret::new(&token))?;
+            context.secrets.register("the minted token", &Secret::new(&token))?;
             match request.url.query() {
                 Some("fail") => return Err(Failure::invalid(format!("{token} has expired"))),
                 Some("hang") => std::future::pending().await,
@@ -89,7 +116,7 @@ async fn open() -> (Bench, Recorder) {
     let provider = Recorder::start(|_| Response::new(format!("[{}] [{}]", token(0), token(1)).into())).unwrap();
     let base_url = BaseUrl::parse(&format!("http://{}/prefix", provider.address())).unwrap();
     let bench = Bench::new(|setup| {
-        setup.model = Some(ModelUpstream::new(Wrapped(base_url), Minting::default()));
+        setup.model = Some(ModelUpstream::new(Arc::new(Wrapped(base_url)), Minting::default()));
         setup.model_placeholder = "ours".into();
         setup.timeouts.answer = SHORT * 10;
     });

@@ -1,0 +1,140 @@
+//! The one list of providers: for each, the variable that picks it, its dialect, and its ways to sign in.
+
+use std::sync::Arc;
+
+use super::dialects::{anthropic, aws_platform, bedrock, foundry, mantle, vertex};
+use super::sign_in::{self, KeyHeader, SignIn};
+use super::variables::Variables;
+use crate::base::verdict::{Failure, Result};
+use crate::boundary::gateway::Dialect;
+
+pub(super) struct Registration {
+    pub title: &'static str,
+    /// The `X` of `CLAUDE_CODE_USE_X` and `CLAUDE_CODE_SKIP_X_AUTH`. `None` for the default.
+    pub switch: Option<&'static str>,
+    pub dialect: fn(&Variables) -> Result<Arc<dyn Dialect>>,
+    find_sign_in: fn(&Variables) -> Result<Option<SignIn>>,
+    /// Headers that the runner sets, each from a variable.
+    pub headers: &'static [(&'static str, &'static str)],
+    /// How the names begin of other variables that the bare agent obeys with this provider.
+    pub related: &'static [&'static str],
+    /// The reason and the fix for a job with no credential.
+    pub missing: (&'static str, &'static str),
+}
+
+const AWS_RELATED: &[&str] =
+    &["AWS_CONTAINER_", "AWS_ENDPOINT_URL", "AWS_USE_", "AWS_CA_BUNDLE", "AWS_ROLE_", "AWS_WEB_IDENTITY_"];
+const AWS_MISSING: (&str, &str) = (
+    "there are no AWS credentials, and Cordon asks no metadata service for any",
+    "set AWS_ROLE_ARN to sign in with the job's identity, or export keys in an earlier step",
+);
+
+static DEFAULT: Registration = Registration {
+    title: "Anthropic's API",
+    switch: None,
+    dialect: |variables| Ok(Arc::new(anthropic::from_variables(variables)?)),
+    find_sign_in: sign_in::anthropic::find,
+    headers: &[],
+    related: &[],
+    missing: (
+        "neither ANTHROPIC_API_KEY nor CLAUDE_CODE_OAUTH_TOKEN is set, and no other way to sign in",
+        "pass one to this step from your CI's secrets; `cordon dry-run` needs none",
+    ),
+};
+
+static CLOUDS: [Registration; 5] = [
+    Registration {
+        title: "Amazon Bedrock",
+        switch: Some("BEDROCK"),
+        dialect: |variables| Ok(Arc::new(bedrock::from_variables(variables, &sign_in::aws::region(variables)?)?)),
+        find_sign_in: |variables| sign_in::aws::find(variables, sign_in::aws::BEDROCK_KEY, bedrock::service),
+        headers: &[("x-amzn-bedrock-service-tier", "ANTHROPIC_BEDROCK_SERVICE_TIER")],
+        related: AWS_RELATED,
+        missing: AWS_MISSING,
+    },
+    Registration {
+        title: "Amazon Bedrock (Mantle)",
+        switch: Some("MANTLE"),
+        dialect: |variables| Ok(Arc::new(mantle::from_variables(variables, &sign_in::aws::region(variables)?)?)),
+        find_sign_in: |variables| sign_in::aws::find(variables, sign_in::aws::BEDROCK_KEY, |_| mantle::SERVICE),
+        headers: &[],
+        related: AWS_RELATED,
+        missing: AWS_MISSING,
+    },
+    Registration {
+        title: "the Claude Platform on AWS",
+        switch: Some("ANTHROPIC_AWS"),
+        dialect: |variables| Ok(Arc::new(aws_platform::from_variables(variables, &sign_in::aws::region(variables)?)?)),
+        find_sign_in: |variables| {
+            sign_in::aws::find(variables, ("ANTHROPIC_AWS_API_KEY", KeyHeader::ApiKey), |_| aws_platform::SERVICE)
+        },
+        headers: &[("anthropic-workspace-id", aws_platform::WORKSPACE)],
+        related: AWS_RELATED,
+        missing: AWS_MISSING,
+    },
+    Registration {
+        title: "Vertex AI",
+        switch: Some("VERTEX"),
+        dialect: |variables| Ok(Arc::new(vertex::from_variables(variables, sign_in::google::project)?)),
+        find_sign_in: sign_in::google::find,
+        headers: &[("x-goog-user-project", "GOOGLE_CLOUD_QUOTA_PROJECT")],
+        related: &["GCE_METADATA_", "GOOGLE_EXTERNAL_ACCOUNT_", "GOOGLE_IMPERSONATE_"],
+        missing: (
+            "there are no Google credentials, and Cordon asks no metadata service for any",
+            "set GOOGLE_APPLICATION_CREDENTIALS, as google-github-actions/auth does, or CLOUDSDK_AUTH_ACCESS_TOKEN",
+        ),
+    },
+    Registration {
+        title: "Microsoft Foundry",
+        switch: Some("FOUNDRY"),
+        dialect: |variables| Ok(Arc::new(foundry::from_variables(variables)?)),
+        find_sign_in: sign_in::entra::find,
+        headers: &[],
+        related: &["AZURE_CLIENT_CERTIFICATE_", "AZURE_USERNAME", "AZURE_TOKEN_CREDENTIALS", "AZURE_FEDERATED_"],
+        missing: (
+            "there are no Azure credentials, and Cordon asks no metadata service for any",
+            "set AZURE_TENANT_ID and AZURE_CLIENT_ID to sign in with the job's identity, or ANTHROPIC_FOUNDRY_API_KEY",
+        ),
+    },
+];
+
+/// Ignoring one of these would send the repository to another provider than the one that the job chose.
+const UNSUPPORTED: [&str; 2] = ["CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "CLAUDE_CODE_USE_GATEWAY"];
+
+pub(super) fn chosen(variables: &Variables) -> Result<&'static Registration> {
+    for name in UNSUPPORTED {
+        if variables.is_on(name)? {
+            let failure = Failure::invalid(format!("{name} picks a provider that Cordon does not support"));
+            return Err(failure.with_fix("unset it, and use one of the providers in docs/providers.md"));
+        }
+    }
+    let mut chosen = Vec::new();
+    for cloud in &CLOUDS {
+        let name = format!("CLAUDE_CODE_USE_{}", cloud.switch.unwrap_or_default());
+        if variables.is_on(&name)? {
+            chosen.push((name, cloud));
+        }
+    }
+    match &chosen[..] {
+        [] => Ok(&DEFAULT),
+        [(_, only)] => Ok(only),
+        // The agent then picks one of the two by the model's name, and Bedrock's dialect passes both.
+        [(_, first), (_, second)] if (first.switch, second.switch) == (Some("BEDROCK"), Some("MANTLE")) => Ok(first),
+        [(first, _), (second, _), ..] => {
+            Err(Failure::invalid(format!("{first} and {second} are both set")).with_fix("unset all but one"))
+        }
+    }
+}
+
+impl Registration {
+    pub fn sign_in(&self, variables: &Variables) -> Result<Option<SignIn>> {
+        match self.switch.map(|switch| format!("CLAUDE_CODE_SKIP_{switch}_AUTH")) {
+            // An LLM gateway that speaks the cloud's dialect holds the cloud's credentials itself.
+            Some(skip) if variables.is_on(&skip)? => {
+                let token = SignIn::from_variable(variables, "ANTHROPIC_AUTH_TOKEN", KeyHeader::Bearer)?;
+                Ok(Some(token.unwrap_or_else(|| SignIn::none(&skip))))
+            }
+            _ => (self.find_sign_in)(variables),
+        }
+    }
+}
