@@ -1,6 +1,6 @@
 //! What is left of a policy in a run that someone without write access started.
 
-use super::{Files, Network, Policy};
+use super::{Caches, Files, Network, Policy};
 
 /// It runs at the model's provider, and reaches the web from there.
 const WEB_SEARCH: &str = "WebSearch";
@@ -13,7 +13,9 @@ impl Policy {
         let Network { deny, ignore, resolve, ca_certs, on_blocked, .. } = policy.network;
         policy.network = Network { deny, ignore, resolve, ca_certs, on_blocked, ..Network::default() };
         let Files { hide, protect, unprotect, folder, .. } = policy.files;
-        policy.files = Files { hide, protect, unprotect, folder, ..Files::default() };
+        // An empty list, so that the summary does not suggest caches that this run cannot have.
+        let caches = Caches::Folders(Vec::new());
+        policy.files = Files { hide, protect, unprotect, folder, caches, ..Files::default() };
         policy.env.pass.clear();
         policy.agent.mcp_servers.clear();
         policy.agent.allow_tools.retain(|rule| !rule.starts_with(WEB_SEARCH));
