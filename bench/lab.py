@@ -70,14 +70,12 @@ class Lab:
             "ca_certs": [str(root / "ca.pem")],
         }
         (root / "cordon.yml").write_text(json.dumps({"version": 1, "network": network}))
+        (root / "caches.yml").write_text(json.dumps({"version": 1, "files": {"caches": "auto"}}))
         (root / "srt.json").write_text(json.dumps({
             "network": {"allowedDomains": [HOST, "127.0.0.1"], "deniedDomains": [], "tlsTerminate": {}},
             "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []},
         }))
         (root / "www/small").write_bytes(b"x" * 1024)
-        with (root / "www/large").open("wb") as large:
-            block = os.urandom(1 << 20)
-            large.writelines(block for _ in range(1024))
 
     @contextmanager
     def servers(self) -> Iterator[None]:
@@ -121,8 +119,8 @@ class Lab:
         }
         return [str(word) for word in [*wrappers[contestant], *command]]
 
-    def cordon_run(self) -> list[str]:
-        return [self.cordon, "run", "--policy", str(self.root / "cordon.yml"), "--out", str(self.root / "report")]
+    def cordon_run(self, policy: str = "cordon.yml") -> list[str]:
+        return [self.cordon, "run", "--policy", str(self.root / policy), "--out", str(self.root / "report")]
 
 
 def wait_for_port(port: int) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+import projects
 from lab import MODEL_PORT, URL, Lab
 
 Figures = dict[str, float]
@@ -74,6 +75,25 @@ def tracked(lab: Lab) -> None:
         row(f"The same, {count:,} tracked files", f"`cp -a` {times['cp']:.2f} s", "", f"{times['cordon']:.2f} s ({times['cordon'] / times['cp']:.2f}×)")
 
 
+def warm(lab: Lab) -> None:
+    """Cordon's start is that of `true` in the same project, with the same caches lent."""
+    plain_env = lab.env
+    lab.env = plain_env | {"PATH": f"{os.environ['TOOLCHAINS']}:{plain_env['PATH']}"}
+    cordon = [*lab.cordon_run("caches.yml"), "--", "bash", "-ec"]
+    for measure, folder, script in [
+        ("A warm `go test -count=1`", projects.go(lab), "go test -count=1 ./..."),
+        ("A warm `cargo build` of one touched file", projects.rust(lab), "touch src/main.rs; cargo build --offline"),
+    ]:
+        commands = {"outside": ["bash", "-ec", script], "start": [*cordon, "true"], "cordon": [*cordon, script]}
+        times = medians(take_turns(11, list(commands), lambda who, commands=commands, folder=folder: milliseconds(lab, commands[who], folder)))
+        ratio = (times["cordon"] - times["start"]) / times["outside"]
+        row(measure, f"outside {times['outside']:.0f} ms", "", f"{ratio:.2f}×, beyond a start of {times['start']:.0f} ms")
+    lab.env = plain_env
+    # Or the other groups would find caches in the home.
+    shutil.rmtree(lab.root / "home")
+    (lab.root / "home").mkdir()
+
+
 def agent(lab: Lab) -> None:
     env = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{MODEL_PORT}", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
     # An empty /etc, so that the baseline reads no managed settings of the host.
@@ -114,6 +134,9 @@ def transfer(lab: Lab, measure: str, requests: int, *arguments: str) -> None:
 
 
 def network(lab: Lab) -> None:
+    with (lab.root / "www/large").open("wb") as large:
+        block = os.urandom(1 << 20)
+        large.writelines(block for _ in range(1024))
     transfer(lab, "1 GiB download", 1, f"{URL}/large")
     transfer(lab, "2,000 keep-alive requests", 2000, f"{URL}/small?[1-2000]")
     transfer(lab, "300 fresh connections", 300, "-H", "Connection: close", f"{URL}/small?[1-300]")
@@ -157,7 +180,7 @@ def memory(lab: Lab) -> None:
 
 
 def main() -> None:
-    groups = {group.__name__: group for group in [start, ignored, agent, network, memory, tracked]}
+    groups = {group.__name__: group for group in [start, ignored, warm, agent, network, memory, tracked]}
     chosen = [groups[name] for name in sys.argv[2:] or groups]
     with tempfile.TemporaryDirectory(prefix="cordon-bench-") as root:
         Path(root).chmod(0o755)
