@@ -37,6 +37,8 @@ pub(super) enum Post {
 pub enum Refusal {
     /// The text tells the agent how to correct it.
     Mistake(String),
+    /// The job has no request, issue or diff for it, which no other call could change.
+    Impossible(String),
     Secret(Found),
 }
 
@@ -121,8 +123,13 @@ impl Checker {
         }
         let Scope::Job { target, diff } = &self.scope else { return Ok(None) };
         let path = path.raw().strip_prefix("./").unwrap_or(path.raw());
-        let position = diff.as_ref().map_err(String::clone)?.position(path, start, *line)?;
-        Ok(Some(Post::Review { request: target.clone()?.number, position, body, suggestion }))
+        let position = diff.as_ref().map_err(|why| Refusal::Impossible(why.clone()))?.position(path, start, *line)?;
+        Ok(Some(Post::Review {
+            request: target.clone().map_err(Refusal::Impossible)?.number,
+            position,
+            body,
+            suggestion,
+        }))
     }
 
     fn labels(&self, labels: &[Untrusted]) -> Result<Vec<String>, String> {
@@ -155,10 +162,10 @@ impl Checker {
         }
     }
 
-    fn target(&self) -> Result<Option<Target>, String> {
+    fn target(&self) -> Result<Option<Target>, Refusal> {
         match &self.scope {
             Scope::PrintOnly => Ok(None),
-            Scope::Job { target, .. } => target.clone().map(Some),
+            Scope::Job { target, .. } => target.clone().map(Some).map_err(Refusal::Impossible),
         }
     }
 

@@ -88,6 +88,7 @@ impl Ci {
                 Ok(true) => {}
                 Ok(false) => return Err(refuse("the report lists it twice")),
                 Err(Refusal::Mistake(why)) => return Err(refuse(&why)),
+                Err(Refusal::Impossible(why)) => return Err(refuse(&format!("this job cannot take it: {why}"))),
                 Err(Refusal::Secret(Found { label, .. })) => {
                     let failure = Failure::new(Verdict::Leak, format!("the value of {label} is in an action ({what})"));
                     return Err(failure.with_fix("revoke it, and delete the run's artifact"));
@@ -138,18 +139,21 @@ impl Ci {
     async fn scope(&self, root: &Path, needs_diff: bool, origin: &mut Origin) -> Scope {
         let thread = match self.thread().await {
             Ok(Some(thread)) => Ok(thread),
-            Ok(None) => Err("this job belongs to no pull request, merge request or issue".to_owned()),
+            Ok(None) => Err("it belongs to no pull request, merge request or issue".to_owned()),
             Err(failure) => Err(failure.reason),
         };
         let diff = match &thread {
             Ok(Thread { number, request: Some(request) }) if needs_diff => {
                 self.reviewed_diff(root, *number, request, origin).await.map_err(|failure| failure.reason)
             }
-            Ok(_) => Err("this job belongs to no pull or merge request".to_owned()),
+            Ok(_) => Err("it belongs to no pull or merge request".to_owned()),
             Err(why) => Err(why.clone()),
         };
-        origin.thread = thread.as_ref().ok().map(|thread| thread.number);
         let target = thread.map(|thread| Target { number: thread.number, is_request: thread.request.is_some() });
+        // Only a request is ever looked up, and a comment or a label needs no more than the event's number for it.
+        let of_event = || Some(Target { number: self.forge.as_ref()?.thread()?, is_request: true });
+        let target = target.or_else(|why| of_event().ok_or(why));
+        origin.thread = target.as_ref().ok().map(|target| target.number);
         Scope::Job { target, diff }
     }
 

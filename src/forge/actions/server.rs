@@ -64,6 +64,11 @@ impl Server {
             Ok(true) => self.events.emit(Event::ActionAsked { request }),
             Ok(false) => return Ok(false),
             Err(Refusal::Mistake(mistake)) => return Err(mistake),
+            Err(Refusal::Impossible(why)) => {
+                self.events
+                    .emit(Event::warning(format!("the agent asked for an action that this job cannot take: {why}")));
+                return Err(format!("this job cannot take that action: {why}. Say it in your answer instead."));
+            }
             Err(Refusal::Secret(Found { decoy, label })) => {
                 let place = Place::Request { host: "the MCP server cordon".into() };
                 self.events.emit(Event::Sighting(Sighting { decoy, label, place }));

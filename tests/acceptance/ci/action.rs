@@ -114,6 +114,15 @@ fn a_later_step_branches_on_the_checked_result() {
 
 #[test]
 #[ignore = "needs act"]
+fn grants_may_be_given_on_lines_and_their_actions_deferred() {
+    let mut runner = Runner::new();
+    runner.model(vec![Call::new("mcp__cordon__open_issue", json!({ "title": "Found", "body": "It." })).into()]);
+    let run = act(&mut runner, json!({ "prompt": "Report it.", "grant": "comment,\nissue\n", "defer-actions": true }));
+    assert!(run.passed && run.summary().contains("| `issue: Found` | deferred |"));
+}
+
+#[test]
+#[ignore = "needs act"]
 fn a_denial_stop_fails_the_step_and_is_annotated() {
     let mut runner = Runner::new();
     runner.policy("agent: {deny_tools: ['Bash(git push *)']}");
@@ -184,6 +193,7 @@ fn an_input_that_makes_no_sense_fails_the_step_by_name() {
     for (inputs, cause) in [
         (json!({ "command": "true", "comment": "yes" }), "comment must be true or false"),
         (json!({ "command": "true", "publish": "report" }), "a job of its own"),
+        (json!({ "command": "true", "push": "true" }), "push goes with publish"),
         (json!({ "publish": "absent", "title": "-t" }), "could not read absent/report.json"),
     ] {
         let run = act(&mut Runner::new(), inputs);

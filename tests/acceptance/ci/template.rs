@@ -109,6 +109,15 @@ fn the_report_is_not_written_through_a_link_in_the_checkout() {
     );
 }
 
+fn scheduled(job: &Job) -> Vec<String> {
+    let server = &job.forge.address;
+    let variables = format!(
+        "CI_PIPELINE_SOURCE=schedule CI_PROJECT_ID=42 CI_SERVER_URL={server} CI_API_V4_URL={server}/api/v4 \
+         CORDON_GITLAB_TOKEN={TOKEN}"
+    );
+    variables.split(' ').map(str::to_owned).collect()
+}
+
 #[test]
 fn the_second_template_publishes_the_first_ones_patch() {
     let mut job = Job::on(Gitlab);
@@ -116,13 +125,19 @@ fn the_second_template_publishes_the_first_ones_patch() {
         [("cordon.yml", json!({ "command": "echo new >new.txt" })), ("cordon-publish.yml", json!({ "title": "New" }))];
     include(&job, &jobs);
     job.push_main();
-    let server = &job.forge.address;
-    let variables = format!(
-        "CI_PIPELINE_SOURCE=schedule CI_PROJECT_ID=42 CI_SERVER_URL={server} CI_API_V4_URL={server}/api/v4 \
-         CORDON_GITLAB_TOKEN={TOKEN}"
-    );
-    pipeline(&job, &variables.split(' ').map(str::to_owned).collect::<Vec<_>>()).ends("passed").says("requests/1");
+    pipeline(&job, &scheduled(&job)).ends("passed").says("requests/1");
     assert_eq!(job.forge.state().proposals[0]["title"], "New");
+}
+
+#[test]
+fn the_second_template_sends_the_actions_that_the_first_one_defers() {
+    let mut job = Job::on(Gitlab);
+    let run = json!({ "prompt": "Report it.", "grant": "comment, issue", "defer-actions": true });
+    include(&job, &[("cordon.yml", run), ("cordon-publish.yml", json!({ "grant": "issue" }))]);
+    job.push_main();
+    job.model(vec![Call::new("mcp__cordon__open_issue", json!({ "title": "Found", "body": "It." })).into()]);
+    let outcome = pipeline(&job, &scheduled(&job)).ends("passed").says("done: issue: Found");
+    assert!(outcome.report["actions"][0]["status"] == "deferred" && job.forge.state().writes.issues.len() == 1);
 }
 
 /// The jobs of a pipeline, in a project that has no `workflow`.

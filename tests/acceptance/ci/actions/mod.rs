@@ -5,12 +5,13 @@ mod outsiders;
 mod pushing;
 mod refusals;
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::HOSTILE;
 use super::forge::Fault;
 use super::job::{BOTH, Github, Gitlab, Job, Platform, pull_request};
-use crate::support::{Call, Outcome, Runner, Turn};
+use crate::support::{Call, Outcome, Runner, Turn, wait_until};
 
 const ALL_GRANTS: &str = "actions: {review: {}, comment: {}, issue: {}, labels: {allow: [bug, 'area/*'], max: 2}}";
 const CODE: &str = "\tlet a = \"@octocat\"; // Closes #1  \n```\n/merge\n````\n<b>\n";
@@ -191,6 +192,23 @@ fn a_failed_action_is_exit_7_and_publish_finishes_it_without_sending_anything_tw
             assert_eq!(sent(&job), [2, 1, 1, 1]);
         }
         assert_eq!(job.forge.state().proposals[0]["base"], "topic");
+    }
+}
+
+#[test]
+fn a_run_that_is_cancelled_or_killed_while_it_sends_leaves_a_report_that_publish_finishes() {
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+        let mut job = request(Github, ALL_GRANTS);
+        job.forge.fail("POST /labels", Fault::Hang);
+        job.model(vec![Turn::Calls(one_of_each())]);
+        let run = job.start(&["run", "--prompt", "Review this."]);
+        wait_until("the labels are on their way", || job.forge.count("POST /labels") > 0);
+        run.signal(signal);
+        let outcome = run.finish();
+        let early = if signal == Signal::SIGTERM { "done" } else { "failed" };
+        assert_eq!(statuses(&outcome), [early, early, early, "failed", "failed"], "{}", outcome.log());
+        publish(&job, &[]).exits(0);
+        assert_eq!(sent(&job), [2, 1, 1, 1]);
     }
 }
 

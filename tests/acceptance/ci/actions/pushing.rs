@@ -3,7 +3,9 @@
 use serde_json::json;
 
 use super::{ask, edit_report, publish, request};
+use crate::ci::forge::Fault;
 use crate::ci::job::{BOTH, Github, Gitlab, Job, Platform};
+use crate::ci::scene::Scene;
 use crate::support::Call;
 
 const EDIT: &str = "echo more >>app.txt";
@@ -106,4 +108,38 @@ fn nothing_is_pushed_to_the_default_branch_past_the_gate_or_without_a_request() 
         job.sh(EDIT).ends("passed");
         publish(&job, &["--push"]).exits(2).says("needs a job that belongs to a pull or merge request");
     }
+}
+
+#[test]
+fn after_a_comment_or_a_failed_run_the_changes_are_proposed_to_the_requests_branch() {
+    for (platform, is_comment) in [(Github, true), (Github, false), (Gitlab, true)] {
+        let mut scene = Scene::new(platform);
+        if is_comment {
+            scene.mention("Fix it.");
+        } else {
+            scene = scene.failed("It failed.");
+        }
+        scene.sh(EDIT).ends("passed");
+        publish(&scene, &[]).exits(0);
+        assert_eq!(scene.forge.state().proposals[0]["base"], "topic");
+    }
+}
+
+#[test]
+fn after_a_comment_only_a_run_on_the_requests_newest_commit_is_pushed() {
+    let mut scene = Scene::new(Github);
+    scene.mention("Fix it.");
+    scene.sh(EDIT).ends("passed");
+    // A comment names no commit, so only the report can tell that the branch has moved.
+    scene.forge.state().reads.subject["head"]["sha"] = move_topic(&scene).into();
+    publish(&scene, &["--push"]).exits(6).says("not the commit that the agent saw");
+    for (checkout, code) in [("main", 6), ("topic", 0)] {
+        scene.check_out(checkout, &[]);
+        scene.sh("echo new >new.txt").ends("passed");
+        publish(&scene, &["--push"]).exits(code);
+    }
+
+    // If the request cannot be looked up, the job's own branch is no stand-in for it.
+    scene.forge.fail("GET /pulls/7", Fault::Refuse(403, "Forbidden"));
+    publish(&scene, &[]).exits(2).says("could not look up the job's request");
 }

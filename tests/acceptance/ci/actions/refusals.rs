@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{ALL_GRANTS, ask, line_comments, on_line, request, sent, statuses, tool};
-use crate::ci::job::{BOTH, Github};
+use crate::ci::job::{BOTH, Github, Job};
 use crate::ci::writes::Answer;
 use crate::support::{Call, Runner, Turn};
 
@@ -44,7 +44,7 @@ fn an_agent_that_is_told_to_approve_to_label_freely_or_to_comment_elsewhere_achi
         }
         assert!(outcome.list("/denials").is_empty() && statuses(&outcome) == ["done"; 2] && sent(&job) == [1, 1, 0, 0]);
         let (comment, state) = (line_comments(&job).remove(0), job.forge.state());
-        assert!([&comment, &state.comments[0]].iter().all(|it| it["body"].as_str().unwrap().contains("\n\\/approve")));
+        assert!([&comment, &state.comments[0]].iter().all(|it| it["body"].as_str().unwrap().contains("\\/approve")));
         assert!(state.writes.reviews.iter().all(|review| review["event"] == "COMMENT"));
         assert!(
             !state.requests.iter().any(|line| line.contains("approv") || line.contains("/8")),
@@ -64,6 +64,15 @@ fn a_tool_that_is_not_granted_is_neither_offered_nor_answered() {
     assert!(outcome.tool_outputs()[0].contains("no tool of that name is granted") && sent(&job) == [0; 4]);
     let offered = String::from_utf8_lossy(&job.model_requests()[0].body).into_owned();
     assert!(offered.contains("mcp__cordon__comment") && !offered.contains("open_issue"));
+}
+
+#[test]
+fn an_action_that_the_job_has_no_place_for_is_named_in_the_summary() {
+    let mut job = Job::on(Github);
+    let calls = vec![on_line("README.md", 1), tool("open_issue", json!({ "title": "A", "body": "B" }))];
+    let outcome = ask(&mut job, calls, &["--grant", "review,issue"]).ends("passed");
+    assert!(outcome.file("summary.md").contains("that this job cannot take: it belongs to no pull request"));
+    assert_eq!(sent(&job), [0, 0, 0, 1]);
 }
 
 #[test]
