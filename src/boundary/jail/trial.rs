@@ -7,6 +7,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use super::inside::nested::Unlocked;
 use super::obstacle::{self, Obstacle};
 use super::plan::{self, CORDON, Mount, NESTED_LAUNCHER, Plan};
 use super::process::{Jail, Program, Streams};
@@ -73,7 +74,10 @@ pub async fn run(plan: &Plan, folder: &Path, argv: impl IntoIterator<Item = &str
 /// Whether this host can run the jail, and a sandbox within it, tried with the real flags.
 pub fn check(env: &Environment, nested: bool) -> std::result::Result<(), Obstacle> {
     Ok(block_on(async || {
-        let (plan, _scratch) = default_plan(env)?;
+        let (mut plan, _scratch) = default_plan(env)?;
+        // In a run the agent writes the nested launcher's settings.
+        let unlocked = Unlocked { workspace: plan.places.workspace.clone(), except: Vec::new() };
+        plan.add_file(Unlocked::FILE, serde_json::json!(unlocked).to_string());
         let output = run(&plan, &plan.generated.join("plain"), [CORDON, "--version"]).await?;
         if !output.succeeded {
             return Err(obstacle::not_started(&output.stderr));
