@@ -91,9 +91,7 @@ impl Access {
     pub fn warning(&self, policy: &Policy) -> Option<String> {
         let used: Vec<&str> = policy.env.pass.iter().map(String::as_str).chain(policy.credential_names()).collect();
         let names: Vec<&str> = self.unused.iter().map(String::as_str).filter(|name| !used.contains(name)).collect();
-        let list = names.join(", ");
-        (!names.is_empty())
-            .then(|| format!("set, but not honoured in a run that signs in with {}: {list}", self.method))
+        (!names.is_empty()).then(|| format!("these provider variables are set, but not honoured: {}", names.join(", ")))
     }
 }
 

@@ -77,8 +77,12 @@ fn from_profile(variables: &Variables, scope: &AwsScope) -> Result<Option<SignIn
                 "in an earlier step, export its keys with `aws configure export-credentials`, and unset AWS_PROFILE",
             ));
     }
-    let (Some(id), Some(secret)) = (profile.get("aws_access_key_id"), profile.get("aws_secret_access_key")) else {
-        return Ok(None);
+    let (id, secret) = match (profile.get("aws_access_key_id"), profile.get("aws_secret_access_key")) {
+        (Some(id), Some(secret)) => (id, secret),
+        (None, None) => return Ok(None),
+        _ => {
+            return Err(Failure::invalid(format!("{name} has only one of aws_access_key_id and aws_secret_access_key")));
+        }
     };
     let token = profile.get("aws_session_token").map(|it| variables.keep_key(&format!("the token of {name}"), it));
     let secret = variables.keep_key(&format!("the key of {name}"), secret)?;

@@ -58,6 +58,9 @@ fn each_mistake_in_the_variables_is_named_and_nothing_is_sent() {
     let runner = Job::on(&cloud, &format!("{BEDROCK} {keys}")).runner();
     runner.policy("env: {pass: [AWS_SECRET_ACCESS_KEY]}");
     refused(&runner).says("env.pass lists AWS_SECRET_ACCESS_KEY");
+    let runner = Job::on(&cloud, BEDROCK).runner();
+    runner.write(runner.home().join(".aws/credentials"), "[default]\naws_access_key_id = AKIASTATIC\n");
+    refused(&runner).says("has only one of");
     assert!(cloud.seen("").is_empty());
 }
 
