@@ -81,7 +81,9 @@ fn from_profile(variables: &Variables, scope: &AwsScope) -> Result<Option<SignIn
         (Some(id), Some(secret)) => (id, secret),
         (None, None) => return Ok(None),
         _ => {
-            return Err(Failure::invalid(format!("{name} has only one of aws_access_key_id and aws_secret_access_key")));
+            return Err(Failure::invalid(format!(
+                "{name} has only one of aws_access_key_id and aws_secret_access_key"
+            )));
         }
     };
     let token = profile.get("aws_session_token").map(|it| variables.keep_key(&format!("the token of {name}"), it));

@@ -78,6 +78,8 @@ fn fix_ci() {
     let mut scene = with("fix-ci", "false").failed("expected two");
     scene.model(fix_turns("expected two"));
     pipeline(&scene, &[]).exits(1);
+    // GitLab judges a job with `needs` by those jobs alone. gitlab-ci-local skips it for any earlier failure.
+    pipeline(&scene, &["cordon-fix-ci-push"]).exits(0);
     assert_pushed(&scene);
 }
 

@@ -36,8 +36,8 @@ fn triage_turns() -> Vec<Turn> {
 }
 
 fn assert_reviewed(scene: &Scene) {
-    let posted = json!([scene.forge.state().writes.reviews]).to_string()
-        + &json!(scene.forge.state().writes.discussions).to_string();
+    let writes = std::mem::take(&mut scene.forge.state().writes);
+    let posted = json!([writes.reviews, writes.discussions]).to_string();
     assert!(posted.contains("The others are words.") && posted.contains("```suggestion"), "{posted}");
     assert!(
         scene.replies()[0].contains("One slip, at [`app.txt:2`](") && !scene.replies()[0].contains("Warnings"),
