@@ -14,7 +14,7 @@ const MAX_LABEL_CHARS: usize = 50;
 
 /// What the agent may ask Cordon to do on the forge. The default is nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a map with a key for each grant, such as `review`")]
 pub struct Actions {
     /// Comments on lines of the request's diff, sent as one review.
     #[serde(deserialize_with = "granted", skip_serializing_if = "Option::is_none")]
