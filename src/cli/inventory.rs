@@ -22,7 +22,7 @@ pub struct Arguments {
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
-    /// Exit 1 if anything is flagged, or a CI file cannot be read
+    /// Exit 1 on a finding of high severity, or if a CI file cannot be read
     #[arg(long)]
     fail_on_findings: bool,
 }
@@ -37,6 +37,6 @@ pub fn execute(args: &Arguments) -> Result<u8> {
     } else {
         table::render(&inventory).iter().for_each(|line| line.print(Stream::Out));
     }
-    let is_clean = inventory.finding_count() == 0 && !inventory.unread.iter().any(|unread| unread.error);
+    let is_clean = !inventory.has_high_finding() && !inventory.unread.iter().any(|unread| unread.error);
     Ok(u8::from(args.fail_on_findings && !is_clean))
 }

@@ -1,10 +1,12 @@
 //! Works out what one agent can reach, and what about that deserves a flag.
 
+use std::path::Path;
+
 use super::job::{ForeignCode, Found, Job};
-use super::launch::{Wrapper, among};
+use super::launch::{Actors, Wrapper, among};
 use super::posture::{self, Posture, Sandbox};
 use super::repository::Repository;
-use super::{Boundary, Finding, Reach, Site};
+use super::{Boundary, Finding, Reach, Severity, Site};
 use crate::base::secrets::is_secret_name;
 use crate::policy::{Policy, risks};
 use crate::trust::parse_policy;
@@ -17,24 +19,25 @@ const GENERAL_SUBCOMMANDS: &str = "* run exec compose api -c -e";
 pub fn assess(repository: &Repository, found: Found) -> Site {
     let job = &found.job;
     let mut findings = Vec::new();
-    let mut secrets: Vec<String> = job.secrets.iter().cloned().collect();
+    let mut secrets: Vec<String> = job.secrets.names().into_iter().map(str::to_owned).collect();
     let reach = match &found.launch.wrapper {
         Wrapper::Cordon { policy } => {
-            let policy = read_policy(repository, policy.as_deref());
+            let policy = read_policy(repository, job, policy.as_deref());
             let passed = policy.iter().flat_map(|policy| &policy.env.pass);
             let holds_secret = |name: &str| job.variables.get(name).is_some_and(|value| value.contains("secrets."));
             secrets = passed.filter(|name| is_secret_name(name) || holds_secret(name)).cloned().collect();
             let broad = policy.iter().flat_map(risks::of).filter(|risk| risk.writes_broadly);
-            findings.extend(broad.map(|risk| Finding { rule: "broad-writable-host", message: risk.message }));
+            findings.extend(broad.map(|risk| Finding::new("broad-writable-host", risk.message)));
             under_cordon(policy.as_ref())
         }
         wrapper => {
             let posture = posture::of(repository, &found);
-            findings.extend(unprompted(&posture, wrapper).into_iter().chain(loose_sandbox(&posture)));
-            without_cordon(wrapper, posture.sandbox.as_ref())
+            findings.extend(unprompted(&posture, wrapper).or_else(|| unknown(&posture, wrapper)));
+            findings.extend(loose_sandbox(&posture));
+            without_cordon(wrapper, posture.sandbox.as_ref().filter(|_| posture.unknown.is_none()))
         }
     };
-    findings.extend(foreign_code(job, reach.boundary, &secrets));
+    findings.extend(foreign_code(job, reach.boundary, &secrets).into_iter().chain(any_user(job, found.launch.actors)));
     let Found { file, line, job, launch } = found;
     Site {
         file,
@@ -44,27 +47,40 @@ pub fn assess(repository: &Repository, found: Found) -> Site {
         job: job.name,
         agent: launch.agent,
         via: launch.via,
-        triggers: job.triggers,
+        triggers: job.triggers.to_vec(),
         secrets,
-        token_permissions: job.permissions,
+        token_permissions: job.permissions.to_vec(),
         reach,
         findings,
     }
 }
 
 /// `None` when the policy is broken, or is chosen only when the job runs.
-fn read_policy(repository: &Repository, named: Option<&str>) -> Option<Policy> {
-    let default = || Policy::DEFAULT_FILES.into_iter().find(|name| repository.resolve(name).is_some());
-    let path = named.or_else(default).unwrap_or(Policy::DEFAULT_FILE);
-    match repository.resolve(path) {
-        Some(path) => {
-            repository.or_record(repository.text(&path).and_then(|text| parse_policy(&path, text.as_bytes())))
+fn read_policy(repository: &Repository, job: &Job, named: Option<&str>) -> Option<Policy> {
+    let skip = |reason: String, error| {
+        repository.skip(format!("{}: {reason}", job.workflow), error);
+        None
+    };
+    let found = match named {
+        Some(named) => match repository.resolve(&job.locate(named)) {
+            Some(path) => vec![path],
+            None => return skip(format!("the policy {named} is not in this repository"), false),
+        },
+        None if job.folder.starts_with('$') => {
+            return skip(format!("the policy of {} depends on where the running job starts", job.name), false);
         }
-        None if path == Policy::DEFAULT_FILE => Some(Policy::default()),
         None => {
-            repository.skip(format!("the policy {path} is not in this repository"), false);
-            None
+            let files_in = |folder: &Path| -> Vec<String> {
+                let resolve = |name| repository.resolve(&folder.join(name).to_string_lossy());
+                Policy::DEFAULT_FILES.into_iter().filter_map(resolve).collect()
+            };
+            Path::new(&job.folder).ancestors().map(files_in).find(|files| !files.is_empty()).unwrap_or_default()
         }
+    };
+    match &found[..] {
+        [] => Some(Policy::default()),
+        [path] => repository.or_record(repository.text(path).and_then(|text| parse_policy(path, text.as_bytes()))),
+        both => skip(format!("both {} exist, which a run refuses", both.join(" and ")), true),
     }
 }
 
@@ -118,18 +134,42 @@ fn unprompted(posture: &Posture, wrapper: &Wrapper) -> Option<Finding> {
         }
         Some(_) => return None,
     };
-    Some(Finding { rule: "prompts-off", message: format!("prompts are switched off by {cause}, and {gap}") })
+    Some(Finding::new("prompts-off", format!("prompts are switched off by {cause}, and {gap}")))
+}
+
+fn unknown(posture: &Posture, wrapper: &Wrapper) -> Option<Finding> {
+    let source = posture.unknown.as_ref().filter(|_| *wrapper == Wrapper::None)?;
+    let message = format!("{source} is known only when the job runs, and may switch prompts or the sandbox off");
+    Some(Finding::new("unknown-flags", message))
+}
+
+fn any_user(job: &Job, actors: Actors) -> Option<Finding> {
+    // A caller in another repository may check the actor, but not once the agent's own check is switched off on purpose.
+    let counts = |trigger: &&str| *trigger != "workflow_call" || actors != Actors::Unchecked;
+    let triggers: Vec<_> = job.open_triggers.iter().copied().filter(counts).collect();
+    let (severity, why) = match actors {
+        _ if triggers.is_empty() => return None,
+        Actors::Writers => return None,
+        Actors::Unchecked => (Severity::High, "no check of the actor was found".to_owned()),
+        Actors::Anyone(input) => (Severity::High, format!("{input} switches the check of the actor off")),
+        Actors::AnyoneConfined => {
+            (Severity::Low, "with allow-outsiders that run reaches the model alone, and changes no file".to_owned())
+        }
+    };
+    let message = format!("anyone can start this agent, by {}: {why}", triggers.join(", "));
+    Some(Finding { severity, ..Finding::new("any-user", message) })
 }
 
 fn loose_sandbox(posture: &Posture) -> impl Iterator<Item = Finding> {
-    let commands = posture.excluded_commands.iter().filter(|entry| is_broad_command(entry)).map(|entry| Finding {
-        rule: "broad-excluded-commands",
-        message: format!("excludedCommands lets `{entry}` run outside the sandbox, and that can run or send anything"),
+    let commands = posture.excluded_commands.iter().filter(|entry| is_broad_command(entry)).map(|entry| {
+        let message =
+            format!("excludedCommands lets `{entry}` run outside the sandbox, and that can run or send anything");
+        Finding::new("broad-excluded-commands", message)
     });
     let hosts = posture.sandbox.iter().flat_map(|sandbox| &sandbox.hosts);
-    let hosts = hosts.filter(|host| risks::is_open_to_strangers(&host.to_ascii_lowercase())).map(|host| Finding {
-        rule: "broad-writable-host",
-        message: format!("the sandbox lets commands write to {host}, where anyone can receive data"),
+    let hosts = hosts.filter(|host| risks::is_open_to_strangers(&host.to_ascii_lowercase())).map(|host| {
+        let message = format!("the sandbox lets commands write to {host}, where anyone can receive data");
+        Finding::new("broad-writable-host", message)
     });
     commands.chain(hosts)
 }
@@ -152,5 +192,5 @@ fn foreign_code(job: &Job, boundary: Boundary, secrets: &[String]) -> Option<Fin
         _ if secrets.is_empty() => "pull request code is checked out beside the job's token".to_owned(),
         _ => format!("pull request code is checked out beside the secrets {}", secrets.join(", ")),
     };
-    Some(Finding { rule: "pull-request-code", message })
+    Some(Finding::new("pull-request-code", message))
 }

@@ -1,10 +1,14 @@
 //! Walks GitHub workflows, the local workflows that they call, and composite actions.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
-use super::job::{ForeignCode, Found, Job, names_after, scan_script, split_words};
-use super::launch::{Agent, Launch, Wrapper, among, under_cordon};
-use super::repository::{Repository, Source};
+use super::job::{ForeignCode, Found, Job, names_after};
+use super::launch::{Launch, among, without_prefixes};
+use super::outsiders::{self, Guards};
+use super::repository::{Repository, Source, find};
+use super::script::scan_script;
+use super::{actions, shell};
 use crate::base::document::Node;
 
 /// Local actions and workflows can call each other in ways that multiply.
@@ -18,23 +22,34 @@ pub fn scan(repository: &Repository) -> Vec<Found> {
     let mut walk = Walk { repository, open: Vec::new(), called: BTreeSet::new(), calls: 0, found: Vec::new() };
     let is_workflow = |path: &&str| path.strip_prefix(".github/workflows/").is_some_and(|name| !name.contains('/'));
     let workflows: Vec<_> = repository.yaml_paths().filter(is_workflow).filter_map(|it| repository.yaml(it)).collect();
-    let (reusable, started): (Vec<_>, Vec<_>) = workflows.iter().partition(|it| triggers(it) == ["workflow_call"]);
+    let (mut reusable, started): (Vec<_>, Vec<_>) = workflows.iter().partition(|it| *triggers(it) == ["workflow_call"]);
+    let open_workflows = outsiders::open_workflows(&workflows);
+    let start = |source| Job {
+        triggers: triggers(source),
+        open_triggers: outsiders::open_triggers(source, &open_workflows),
+        ..Job::default()
+    };
     for source in started {
-        walk.workflow(source, &Job { triggers: triggers(source), ..Job::default() });
+        walk.workflow(source, &start(source));
     }
-    // What nothing here calls may still be called from another repository.
+    // What nothing here calls may still be called from another repository. Those that call others go first.
+    let jobs = workflows.iter().flat_map(|source| source.tree.get("jobs").entries());
+    let callees: BTreeSet<_> = jobs.filter_map(|job| repository.resolve(job.value.get("uses").text()?)).collect();
+    reusable.sort_by_key(|source| callees.contains(&source.path));
     for source in reusable {
         if !walk.called.contains(&source.path) {
-            walk.workflow(source, &Job { triggers: triggers(source), ..Job::default() });
+            let mut job = start(source);
+            job.define("inputs.", source.tree.get("on").get("workflow_call").get("inputs"));
+            walk.workflow(source, &job);
         }
     }
     for path in repository.yaml_paths().filter(|path| is_action(path) && !is_workflow(path)) {
         if !walk.called.contains(path) {
-            let caller = || vec!["the caller's".to_owned()];
+            let caller = || Rc::from(["the caller's".to_owned()]);
             let name = "(composite action)".into();
             let mut job =
                 Job { workflow: path.into(), name, triggers: caller(), permissions: caller(), ..Job::default() };
-            walk.composite(path, &Node::default(), &mut job);
+            walk.composite(path, None, &mut job);
         }
     }
     walk.found
@@ -44,7 +59,7 @@ fn is_action(path: &str) -> bool {
     matches!(path.rsplit('/').next(), Some("action.yml" | "action.yaml"))
 }
 
-fn triggers(workflow: &Source) -> Vec<String> {
+fn triggers(workflow: &Source) -> Rc<[String]> {
     let on = workflow.tree.get("on");
     let keys = on.entries().iter().map(|entry| entry.key.as_str());
     keys.chain(on.items().iter().filter_map(Node::text)).map(str::to_owned).collect()
@@ -64,29 +79,31 @@ impl Walk<'_> {
         if source.tree.get("jobs").entries().is_empty() && !source.tree.is_null() {
             self.repository.skip(format!("{}: this workflow has no map of `jobs`", source.path), true);
         }
+        let mut shared = Job { workflow: source.path.clone(), ..caller.clone() };
+        inherit(&mut shared, &source.tree);
+        shared.secrets.extend(secrets(source.tree.get("env")));
+        if shared.permissions.is_empty() {
+            shared.permissions = ["the repository's default".into()].into();
+        }
+        let guards = Guards::of(source.tree.get("jobs"));
         for entry in source.tree.get("jobs").entries() {
             let definition = &entry.value;
-            let mut job = Job { workflow: source.path.clone(), name: entry.key.clone(), ..caller.clone() };
-            job.secrets.extend(secrets(source.tree.get("env")).chain(secrets(definition)));
-            let stated = [definition, &source.tree].into_iter().find_map(|it| permissions(it.get("permissions")));
-            job.permissions = stated.unwrap_or(job.permissions);
-            if job.permissions.is_empty() {
-                job.permissions.push("the repository's default".into());
-            }
-            job.define("", source.tree.get("env"));
-            job.define("", definition.get("env"));
+            let mut job = Job { name: entry.key.clone(), ..shared.clone() };
+            inherit(&mut job, definition);
+            job.secrets.extend(secrets(definition));
+            guards.narrow(&entry.key, &mut job.open_triggers);
             self.steps(source, definition.get("steps"), &mut job);
-            self.reusable_workflow(source, definition, job);
+            self.reusable_workflow(source, definition, &job);
         }
     }
 
-    fn reusable_workflow(&mut self, source: &Source, definition: &Node, mut job: Job) {
+    fn reusable_workflow(&mut self, source: &Source, definition: &Node, job: &Job) {
         let uses = definition.get("uses");
         match uses.text() {
-            Some(path) if path.starts_with("./") => {
-                job.define("inputs.", definition.get("with"));
-                self.call(path, |walk, called| walk.workflow(called, &job));
-            }
+            Some(path) if path.starts_with("./") => self.call(path, |walk, called| {
+                let declared = called.tree.get("on").get("workflow_call").get("inputs");
+                walk.workflow(called, &with_inputs(job, declared, Some(definition.get("with"))));
+            }),
             Some(remote) => {
                 self.repository
                     .skip(format!("{}:{}: {remote} is in another repository", source.path, uses.line), false);
@@ -109,14 +126,10 @@ impl Walk<'_> {
         self.open.pop();
     }
 
-    fn composite(&mut self, path: &str, with: &Node, job: &mut Job) {
+    /// `with` is `None` if the caller is unknown.
+    fn composite(&mut self, path: &str, with: Option<&Node>, job: &mut Job) {
         self.call(path, |walk, action| {
-            let mut inner = job.clone();
-            inner.define("inputs.", action.tree.get("inputs"));
-            for entry in with.entries() {
-                let value = job.value_of(entry.value.text().unwrap_or_default());
-                inner.variables.insert(format!("inputs.{}", entry.key), value.into());
-            }
+            let mut inner = with_inputs(job, action.tree.get("inputs"), with);
             walk.steps(action, action.tree.get("runs").get("steps"), &mut inner);
             job.foreign_code = inner.foreign_code;
         });
@@ -126,116 +139,115 @@ impl Walk<'_> {
         for step in steps.items() {
             let mut here = job.clone();
             here.define("", step.get("env"));
-            self.found.extend(scan_script(self.repository, &here, source, step.get("run")));
+            outsiders::narrow_by_condition(step, &mut here.open_triggers);
             if let Some(uses) = step.entry("uses") {
-                let name = uses.value.text().unwrap_or_default();
-                match action(name, step.get("with"), &here) {
-                    Some(launch) => {
-                        self.found.push(Found {
-                            file: source.path.clone(),
-                            line: uses.line,
-                            job: here.clone(),
-                            launch,
-                        });
-                    }
-                    None if name.starts_with("./") => self.local_action(source, uses.line, name, step, &mut here),
-                    None => {}
-                }
+                // An action starts at the top, whatever the job's default is.
+                here.folder.clear();
+                let (name, with) = (uses.value.text().unwrap_or_default(), step.get("with"));
+                let launch = match name.starts_with("./") {
+                    true => self.local_action(source, uses.line, name, with, &mut here),
+                    false => actions::launch(name, with, &mut here),
+                };
+                let found = |launch| Found { file: source.path.clone(), line: uses.line, job: here.clone(), launch };
+                self.found.extend(launch.map(found));
+            } else {
+                set_folder(&mut here, step);
+                self.found.extend(scan_script(self.repository, &mut here, source, step.get("run")));
             }
             job.foreign_code = after(step, &here);
+            if outsiders::checks_permission(step) {
+                job.open_triggers.clear();
+            }
         }
     }
 
-    fn local_action(&mut self, source: &Source, line: usize, folder: &str, step: &Node, job: &mut Job) {
+    /// Gives the launch if the action is a copy of Cordon's. Any other is walked.
+    fn local_action(
+        &mut self,
+        source: &Source,
+        line: usize,
+        folder: &str,
+        with: &Node,
+        job: &mut Job,
+    ) -> Option<Launch> {
         match ["yml", "yaml"].iter().find_map(|end| self.repository.resolve(&format!("{folder}/action.{end}"))) {
             Some(path)
                 if self.repository.yaml(&path).is_some_and(|it| it.tree.get("name").text() == Some("Cordon")) =>
             {
                 self.called.insert(path);
-                let launch = cordon_action(folder, step.get("with"), job);
-                self.found.extend(launch.map(|launch| Found {
-                    file: source.path.clone(),
-                    line,
-                    job: job.clone(),
-                    launch,
-                }));
+                return actions::cordon(folder, with, job);
             }
-            Some(path) => self.composite(&path, step.get("with"), job),
+            Some(path) => self.composite(&path, Some(with), job),
             None => self.repository.skip(format!("{}:{line}: {folder} is not in this repository", source.path), false),
         }
+        None
     }
 }
 
-fn input<'a>(with: &'a Node, key: &str, job: &'a Job) -> Option<&'a str> {
-    let given = with.get(key).text().or(with.get(&key.replace('-', "_")).text());
-    given.map(|text| job.value_of(text)).filter(|text| !text.is_empty())
+/// Takes what a workflow or a job sets for all of its steps.
+fn inherit(job: &mut Job, definition: &Node) {
+    job.permissions = permissions(definition.get("permissions")).unwrap_or_else(|| job.permissions.clone());
+    job.define("", definition.get("env"));
+    set_folder(job, definition.get("defaults").get("run"));
 }
 
-fn cordon_action(uses: &str, with: &Node, job: &Job) -> Option<Launch> {
-    let given = |key| input(with, key, job).map(str::to_owned);
-    given("publish").is_none().then(|| under_cordon(uses, given("command").as_slice(), given("policy")))
+fn set_folder(job: &mut Job, settings: &Node) {
+    if let Some(folder) = settings.get("working-directory").text() {
+        job.folder.clear();
+        job.folder = job.locate(folder);
+    }
 }
 
-/// The agents' own actions, with their inputs turned into the flags that they amount to.
-fn action(uses: &str, with: &Node, job: &Job) -> Option<Launch> {
-    let name = uses.split_once('@')?.0.to_ascii_lowercase();
-    let input = |key: &str| input(with, key, job);
-    let flag = |flag: &str, key: &str| input(key).map(|value| format!("{flag}={value}"));
-    let words = |key: &str| job.expand(split_words(&input(key).unwrap_or_default().replace(['[', ']'], " ")));
-    let (agent, mut args) = match name.split('/').collect::<Vec<_>>()[..] {
-        [_, "cordon" | "cordon-action"] => return cordon_action(uses, with, job),
-        ["anthropics", "claude-code-action" | "claude-code-base-action" | "claude-code-security-review", ..] => {
-            let mut args = job.expand(split_words(input("claude_args").unwrap_or_default()));
-            args.extend(flag("--settings", "settings").into_iter().chain(flag("--allowedTools", "allowed_tools")));
-            (Agent::ClaudeCode, args)
-        }
-        ["openai", "codex-action"] => {
-            (Agent::Codex, words("codex-args").iter().map(|word| word.trim_end_matches(',').to_owned()).collect())
-        }
-        // It always starts Gemini with this flag.
-        ["google-github-actions", "run-gemini-cli"] | ["google-gemini", "gemini-cli-action"] => {
-            (Agent::Gemini, vec!["--yolo".into()])
-        }
-        [_, action] if among("copilot-cli copilot-cli-action", action) && input("prompt").is_some() => (
-            Agent::Copilot,
-            (input("allow-all-tools") == Some("true")).then(|| "--allow-all-tools".into()).into_iter().collect(),
-        ),
-        _ => return None,
-    };
-    args.extend(flag("--sandbox", "sandbox"));
-    Some(Launch { agent, via: uses.into(), args, wrapper: Wrapper::None })
+/// The job as a called workflow or action sees it. An input that a known caller leaves out is its default, or empty.
+fn with_inputs(caller: &Job, declared: &Node, with: Option<&Node>) -> Job {
+    let mut job = Job { folder: String::new(), ..caller.clone() };
+    for input in declared.entries() {
+        let default = find(&input.value, "default").and_then(Node::text).or(with.map(|_| ""));
+        default.iter().for_each(|text| job.variables.insert(format!("inputs.{}", input.key), text.to_string()));
+    }
+    for input in with.into_iter().flat_map(Node::entries) {
+        let value = caller.value_of(input.value.text().unwrap_or_default());
+        job.variables.insert(format!("inputs.{}", input.key), value.into());
+    }
+    job
 }
 
 fn secrets(node: &Node) -> impl Iterator<Item = String> {
     let expressions = node.texts().flat_map(|text| text.split("${{").skip(1)).filter_map(|it| it.split("}}").next());
     expressions.flat_map(|expression| {
-        let named = names_after(expression, "secrets.").chain(names_after(expression, "secrets['"));
-        let all = expression.to_ascii_lowercase().contains("tojson(secrets)").then_some("all secrets");
-        named.chain(all).chain(expression.contains("github.token").then_some("GITHUB_TOKEN")).map(str::to_owned)
+        // GitHub ignores case in expressions, and stores the names of secrets in upper case.
+        let expression = &expression.to_ascii_uppercase();
+        let named = names_after(expression, "SECRETS.").chain(names_after(expression, "SECRETS['"));
+        let all = expression.contains("TOJSON(SECRETS)").then_some("all secrets");
+        let token = expression.contains("GITHUB.TOKEN").then_some("GITHUB_TOKEN");
+        named.chain(all).chain(token).map(str::to_owned).collect::<Vec<_>>()
     })
 }
 
-fn permissions(node: &Node) -> Option<Vec<String>> {
+fn permissions(node: &Node) -> Option<Rc<[String]>> {
     let scopes = node.entries().iter().map(|it| format!("{}: {}", it.key, it.value.text().unwrap_or_default()));
     let stated: Vec<String> = scopes.chain(node.text().map(str::to_owned)).collect();
-    (!node.is_null()).then(|| if stated.is_empty() { vec!["none".into()] } else { stated })
+    (!node.is_null()).then(|| if stated.is_empty() { ["none".into()].into() } else { stated.into() })
 }
 
 fn after(step: &Node, job: &Job) -> ForeignCode {
-    let uses = step.get("uses").text().unwrap_or_default();
+    let uses = step.get("uses").text().unwrap_or_default().to_ascii_lowercase();
     let script = step.get("run").text().unwrap_or_default();
     if job.foreign_code != ForeignCode::Absent {
         return if script.is_empty() && !uses.starts_with("./") { job.foreign_code } else { ForeignCode::Run };
     }
-    let names_a_pull_request = |text: &str| PULL_REQUEST_REFS.iter().any(|it| job.value_of(text).contains(it));
+    let names_a_pull_request = |text: &str| {
+        let text = job.value_of(text).to_ascii_lowercase();
+        PULL_REQUEST_REFS.iter().any(|it| text.contains(it))
+    };
     let by_action = uses.starts_with("actions/checkout@") && step.get("with").texts().any(names_a_pull_request);
-    let by_script = super::shell::commands(script).iter().any(|command| match &command.words[..] {
+    let by_script = shell::commands(script).iter().any(|command| match without_prefixes(&command.words) {
         [gh, pr, checkout, ..] if [gh, pr, checkout] == ["gh", "pr", "checkout"] => true,
         [git, verb, rest @ ..] if git == "git" && among("fetch checkout switch pull", verb) => {
             rest.iter().any(|word| names_a_pull_request(word))
         }
         _ => false,
     });
-    let is_privileged = job.triggers.iter().any(|trigger| among(PRIVILEGED_TRIGGERS, trigger));
-    if is_privileged && (by_action || by_script) { ForeignCode::CheckedOut } else { ForeignCode::Absent }
+    let is_privileged = || job.triggers.iter().any(|trigger| among(PRIVILEGED_TRIGGERS, trigger));
+    if (by_action || by_script) && is_privileged() { ForeignCode::CheckedOut } else { ForeignCode::Absent }
 }

@@ -1,13 +1,15 @@
 //! Walks a GitLab pipeline: local includes, `extends`, `!reference`, defaults and child pipelines.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use globset::GlobBuilder;
 
-use super::job::{ForeignCode, Found, Job, Platform, names_after, scan_script};
+use super::job::{ForeignCode, Found, Job, Platform, names_after};
 use super::launch::{among, under_cordon};
-use super::repository::{Repository, Source};
+use super::repository::{Repository, Source, find};
+use super::script::scan_script;
 use crate::base::document::{Kind, Node};
 use crate::base::secrets::is_secret_name;
 
@@ -17,6 +19,8 @@ const PIPELINE_SOURCES: &str = "merge_request_event external_pull_request_event 
 /// GitLab's own limits.
 const MAX_REFERENCE_DEPTH: usize = 10;
 const MAX_INCLUDES: usize = 150;
+/// GitLab allows 11 levels.
+const MAX_EXTENDED: usize = 100;
 /// References can multiply a script at each level.
 const MAX_SCRIPT_ITEMS: usize = 10_000;
 
@@ -32,7 +36,7 @@ pub fn scan(repository: &Repository) -> Vec<Found> {
         if !seen.insert(repository.resolve(&root)) {
             continue;
         }
-        let mut pipeline = Pipeline { repository, files: Vec::new(), entered: BTreeSet::new(), templates: Vec::new() };
+        let mut pipeline = Pipeline::new(repository);
         pipeline.load(&root, &Node::default());
         for name in pipeline.job_names() {
             found.extend(pipeline.scan_job(name));
@@ -60,9 +64,16 @@ struct Pipeline<'a> {
     entered: BTreeSet<String>,
     /// Includes of Cordon's own template.
     templates: Vec<(Rc<Source>, Node)>,
+    /// What each map of variables or inputs defines, by its address. Many jobs can share a large one.
+    defined: RefCell<HashMap<*const Node, Job>>,
 }
 
-impl Pipeline<'_> {
+impl<'r> Pipeline<'r> {
+    fn new(repository: &'r Repository) -> Self {
+        let (files, entered, templates, defined) = Default::default();
+        Self { repository, files, entered, templates, defined }
+    }
+
     fn load(&mut self, path: &str, inputs: &Node) {
         let Some(source) = self.repository.yaml(path).filter(|source| self.entered.insert(source.path.clone())) else {
             return;
@@ -102,7 +113,7 @@ impl Pipeline<'_> {
 
     /// Every definition of a top-level key, the winning one first.
     fn definitions(&self, key: &str) -> Vec<Placed<'_>> {
-        let all = self.files.iter().rev().map(|file| (&*file.source, file.source.tree.get(key)));
+        let all = self.files.iter().rev().filter_map(|file| Some((&*file.source, find(&file.source.tree, key)?)));
         all.filter(|(_, node)| !node.is_null()).collect()
     }
 
@@ -110,16 +121,20 @@ impl Pipeline<'_> {
     fn layers(&self, name: &str) -> Vec<Placed<'_>> {
         let (mut layers, mut pending, mut seen) = (Vec::new(), vec![name], BTreeSet::new());
         while let Some(name) = pending.pop() {
+            if seen.len() > MAX_EXTENDED {
+                self.repository.skip(format!("a job extends more than {MAX_EXTENDED} others"), true);
+                break;
+            }
             let own = if seen.insert(name) { self.definitions(name) } else { Vec::new() };
-            let extends = own.iter().map(|(_, node)| node.get("extends")).find(|node| !node.is_null());
-            pending.extend(extends.into_iter().flat_map(Node::texts));
+            let extends = own.iter().filter_map(|(_, node)| find(node, "extends")).find(|node| !node.is_null());
+            pending.extend(extends.into_iter().flat_map(Node::items).take(MAX_EXTENDED + 1).filter_map(Node::text));
             layers.extend(own);
         }
         layers
     }
 
     fn setting(&self, name: &str, key: &str) -> Option<Placed<'_>> {
-        self.layers(name).into_iter().find_map(|(source, layer)| Some((source, &layer.entry(key)?.value)))
+        self.layers(name).into_iter().find_map(|(source, layer)| Some((source, find(layer, key)?)))
     }
 
     fn inherited(&self, name: &str, key: &str) -> Option<Placed<'_>> {
@@ -160,38 +175,63 @@ impl Pipeline<'_> {
     fn scan_job(&self, name: &str) -> Vec<Found> {
         let scripts = self.items(["before_script", "script", "after_script"].map(|key| self.inherited(name, key)));
         let mut job = self.job(name);
+        // The lines of a job run in one shell.
+        let scan = |(source, script): &Placed| scan_script(self.repository, &mut job, source, script);
+        let mut found: Vec<Found> = scripts.iter().flat_map(scan).collect();
+        if found.is_empty() {
+            return found;
+        }
+        let mut job = self.with_access(job, name);
         job.secrets.extend(scripts.iter().flat_map(|(_, script)| secret_variables(script)));
-        if job.secrets.len() > 1 && job.triggers.iter().any(|trigger| trigger.contains("_request")) {
+        if job.secrets.names().len() > 1 && job.triggers.iter().any(|trigger| trigger.contains("_request")) {
             job.foreign_code = ForeignCode::CheckedOut;
         }
-        scripts.iter().flat_map(|(source, script)| scan_script(self.repository, &job, source, script)).collect()
+        for Found { job: there, .. } in &mut found {
+            *there = Job { variables: there.variables.clone(), folder: there.folder.clone(), ..job.clone() };
+        }
+        found
     }
 
+    /// As much of a job as it takes to find an agent in it.
     fn job(&self, name: &str) -> Job {
         let layers = self.layers(name);
         let mut job = Job {
             platform: Platform::GitLab,
             workflow: layers.first().map(|(source, _)| source.path.clone()).unwrap_or_default(),
             name: name.into(),
-            triggers: self.triggers(name),
-            secrets: BTreeSet::from(["CI_JOB_TOKEN".into()]),
-            permissions: vec!["those of the job token".into()],
             ..Job::default()
         };
         for file in self.files.iter().filter(|file| layers.iter().any(|(source, _)| source.path == file.source.path)) {
-            job.define("inputs.", file.source.header.get("spec").get("inputs"));
-            job.define("inputs.", &file.inputs);
+            self.define(&mut job, "inputs.", file.source.header.get("spec").get("inputs"));
+            self.define(&mut job, "inputs.", &file.inputs);
         }
-        let own = layers.iter().map(|(_, layer)| layer.get("variables"));
+        let own = layers.iter().filter_map(|(_, layer)| find(layer, "variables"));
         let global = self.definitions("variables").into_iter().map(|(_, variables)| variables);
-        for variables in own.chain(global).rev() {
-            job.define("", variables);
-            let keys = variables.entries().iter().map(|entry| entry.key.clone()).filter(|key| is_secret_name(key));
-            job.secrets.extend(keys.chain(secret_variables(variables)));
-        }
-        let issued = ["secrets", "id_tokens"].into_iter().filter_map(|key| self.inherited(name, key));
-        job.secrets.extend(issued.flat_map(|(_, node)| node.entries()).map(|entry| entry.key.clone()));
+        own.chain(global).rev().for_each(|variables| self.define(&mut job, "", variables));
         job
+    }
+
+    fn define(&self, job: &mut Job, prefix: &str, variables: &Node) {
+        let mut defined = self.defined.borrow_mut();
+        let part = defined.entry(variables).or_insert_with(|| {
+            let mut part = Job::default();
+            part.define(prefix, variables);
+            if prefix.is_empty() {
+                let keys = variables.entries().iter().map(|entry| entry.key.clone()).filter(|key| is_secret_name(key));
+                part.secrets.extend(keys.chain(secret_variables(variables)));
+            }
+            part
+        });
+        job.variables.stack(&part.variables);
+        job.secrets.stack(&part.secrets);
+    }
+
+    /// Adds what starts the job, and the tokens that it is issued.
+    fn with_access(&self, mut job: Job, name: &str) -> Job {
+        let issued = ["secrets", "id_tokens"].into_iter().filter_map(|key| self.inherited(name, key));
+        let issued = issued.flat_map(|(_, node)| node.entries()).map(|entry| entry.key.clone());
+        job.secrets.extend(issued.chain(["CI_JOB_TOKEN".into()]));
+        Job { triggers: self.triggers(name).into(), permissions: ["those of the job token".into()].into(), ..job }
     }
 
     fn triggers(&self, name: &str) -> Vec<String> {
@@ -213,9 +253,10 @@ impl Pipeline<'_> {
 
     fn scan_templates(&self) -> impl Iterator<Item = Found> {
         self.templates.iter().map(|(source, include)| {
-            let input = |key| include.get("inputs").get(key).text().filter(|it| !it.is_empty()).map(str::to_owned);
-            let launch = under_cordon("Cordon's template", input("command").as_slice(), input("policy"));
-            let job = Job { workflow: source.path.clone(), ..self.job("cordon") };
+            let input =
+                |key: &str| include.get("inputs").get(key).text().filter(|it| !it.is_empty()).map(str::to_owned);
+            let launch = under_cordon("Cordon's template", input);
+            let job = Job { workflow: source.path.clone(), ..self.with_access(self.job("cordon"), "cordon") };
             Found { file: source.path.clone(), line: include.line, job, launch }
         })
     }

@@ -1,15 +1,17 @@
-//! What both CI platforms have in common: a job, and the agents that its scripts start.
+//! What both CI platforms have in common: a job, its variables and its working directory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::launch::{Launch, Meaning, Wrapper, interpret, is_name_character};
-use super::repository::{Repository, Source};
-use super::shell;
+use super::launch::{Launch, is_name_character};
+use super::layers::Layers;
 use crate::base::document::Node;
 
-const MAX_SCRIPT_DEPTH: usize = 8;
+/// Variables can name each other in ways that multiply, or never end.
+const MAX_HOPS: usize = 4;
+const MAX_WORDS: usize = 2000;
+const WORKSPACE_VARIABLES: [&str; 3] = ["GITHUB_WORKSPACE", "github.workspace", "CI_PROJECT_DIR"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,11 +28,15 @@ pub struct Job {
     /// The file that defines the job.
     pub workflow: String,
     pub name: String,
-    pub triggers: Vec<String>,
-    pub secrets: BTreeSet<String>,
-    pub permissions: Vec<String>,
-    /// By the name that scripts use: `FLAGS`, or `inputs.flags`.
-    pub variables: BTreeMap<String, String>,
+    pub triggers: Rc<[String]>,
+    /// The triggers by which someone without write access gets as far as this step.
+    pub open_triggers: Vec<&'static str>,
+    pub secrets: Layers<()>,
+    pub permissions: Rc<[String]>,
+    /// By the name that scripts use: `FLAGS`, `flags[@]` or `inputs.flags`.
+    pub variables: Layers<String>,
+    /// The working directory, as [`Job::locate`] gives it.
+    pub folder: String,
     pub foreign_code: ForeignCode,
 }
 
@@ -64,97 +70,88 @@ impl Job {
 
     /// What `$NAME`, `${NAME}`, `${{ env.NAME }}` or `$[[ inputs.name ]]` stands for; else the text itself.
     pub fn value_of<'a>(&'a self, text: &'a str) -> &'a str {
-        let name = text.trim().strip_prefix('$').map(|rest| rest.trim_matches(['{', '}', '[', ']', ' ']));
-        name.and_then(|name| self.variables.get(name.trim_start_matches("env."))).map_or(text, String::as_str)
+        let next = |text: &&str| self.variables.get(variable_in(text)?).map(String::as_str);
+        std::iter::successors(Some(text), next).take(MAX_HOPS + 1).last().unwrap_or(text)
     }
 
-    /// Puts in the variables that name the program or hold flags. Others, such as prompts, stay as they are.
+    /// Puts in arrays, and the variables that name the program or hold flags. Others, such as prompts, stay as they are.
     pub fn expand(&self, words: Vec<String>) -> Vec<String> {
         let mut expanded = Vec::new();
-        for word in words {
-            let value = self.value_of(&word);
-            if value != word && (expanded.is_empty() || value.starts_with('-')) {
-                expanded.extend(split_words(value));
-            } else {
-                expanded.push(if value.contains(' ') && !value.starts_with('{') { word } else { value.to_owned() });
-            }
-        }
+        words.into_iter().for_each(|word| self.expand_word(word, 0, &mut expanded));
         expanded
     }
+
+    fn expand_word(&self, word: String, hops: usize, into: &mut Vec<String>) {
+        if !word.starts_with('$') || hops == MAX_HOPS || into.len() > MAX_WORDS {
+            return into.push(word);
+        }
+        let value = self.value_of(&word);
+        let is_program = into.is_empty() && !value.starts_with('$');
+        let several = match array_in(&word) {
+            Some(array) => self.variables.get(&array).map(String::as_str),
+            None if value != word => Some(value).filter(|value| is_program || value.is_empty() || holds_flags(value)),
+            // `${NAME:+--flag}` may give that flag.
+            None => word.strip_suffix('}').and_then(|word| Some(word.split_once(":+")?.1)),
+        };
+        match several {
+            Some(text) => split_words(text).into_iter().for_each(|word| self.expand_word(word, hops + 1, into)),
+            None if value.starts_with('$') || value.contains(' ') && !value.starts_with('{') => into.push(word),
+            None => into.push(value.to_owned()),
+        }
+    }
+
+    /// `path` from the repository's top. It begins with `$` if only the running job can tell where it leads.
+    pub fn locate(&self, path: &str) -> String {
+        let path = self.value_of(path);
+        let (first, rest) = path.split_once('/').unwrap_or((path, ""));
+        let (folder, path) = match variable_in(first) {
+            Some(name) if WORKSPACE_VARIABLES.contains(&name) => ("", rest),
+            _ => (self.folder.as_str(), path),
+        };
+        let unknown = || format!("$ {path}");
+        if folder.starts_with('$') || path.contains('$') || path.starts_with(['/', '~', '-']) {
+            return unknown();
+        }
+        let mut names = Vec::new();
+        for name in folder.split('/').chain(path.split('/')).filter(|name| !["", "."].contains(name)) {
+            if name != ".." {
+                names.push(name);
+            } else if names.pop().is_none() {
+                return unknown();
+            }
+        }
+        names.join("/")
+    }
+}
+
+fn variable_in(text: &str) -> Option<&str> {
+    Some(text.trim().strip_prefix('$')?.trim_matches(['{', '}', '[', ']', ' ']).trim_start_matches("env."))
+}
+
+/// The key in `variables` of the array that a word such as `${flags[@]}` or `$@` stands for.
+pub fn array_in(word: &str) -> Option<String> {
+    let inside = word.strip_prefix('$')?.trim_start_matches('{');
+    let (name, rest) = inside.split_at(inside.find(|c| !is_name_character(c))?);
+    let is_array =
+        rest.starts_with("[@]") || rest.starts_with("[*]") || name.is_empty() && rest.starts_with(['@', '*']);
+    is_array.then(|| format!("{name}[@]"))
+}
+
+pub fn holds_flags(text: &str) -> bool {
+    let text = text.trim_start();
+    text.starts_with('-') || text.starts_with('$') && text.contains(" -")
 }
 
 /// For an input that holds arguments, on one line or several.
 pub fn split_words(text: &str) -> Vec<String> {
     let lines: Vec<&str> = text.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
-    shlex::split(&lines.join("\n")).unwrap_or_else(|| text.split_whitespace().map(str::to_owned).collect())
+    // An expression is one word.
+    let text = lines.join("\n").replace("${{ ", "${{").replace(" }}", "}}");
+    shlex::split(&text).unwrap_or_else(|| text.split_whitespace().map(str::to_owned).collect())
 }
 
 /// The names that follow each `marker` in the text.
 pub fn names_after<'a>(text: &'a str, marker: &'a str) -> impl Iterator<Item = &'a str> {
     let names = text.split(marker).skip(1).filter_map(|rest| rest.split(|c| !is_name_character(c)).next());
     names.filter(|name| !name.is_empty())
-}
-
-/// Finds the agents in one step's script, and in the repository's shell scripts that it runs.
-pub fn scan_script(repository: &Repository, job: &Job, source: &Source, script: &Node) -> Vec<Found> {
-    let mut scan = Scan { repository, job: job.clone(), followed: BTreeSet::new(), found: Vec::new() };
-    let text = script.text().unwrap_or_default();
-    let locate = |command: &shell::Command| source.line_of(text, command.line, script.line, &command.words[0]);
-    scan.script(job.value_of(text), &source.path, &locate, &Wrapper::None, 0);
-    scan.found
-}
-
-struct Scan<'a> {
-    repository: &'a Repository,
-    job: Job,
-    followed: BTreeSet<String>,
-    found: Vec<Found>,
-}
-
-type Locate<'a> = &'a dyn Fn(&shell::Command) -> usize;
-
-impl Scan<'_> {
-    fn script(&mut self, text: &str, file: &str, locate: Locate, wrapper: &Wrapper, depth: usize) {
-        if depth > MAX_SCRIPT_DEPTH {
-            return self.repository.skip(format!("{file}: scripts nest deeper than {MAX_SCRIPT_DEPTH} levels"), true);
-        }
-        for command in shell::commands(text) {
-            self.remember_assignments(&command.words);
-            match interpret(&self.job.expand(command.words.clone()), wrapper) {
-                Meaning::Launch(launch) => {
-                    self.found.push(Found { file: file.into(), line: locate(&command), job: self.job.clone(), launch });
-                }
-                Meaning::Inline(script, wrapper) => {
-                    self.script(&script, file, &|_| locate(&command), &wrapper, depth + 1)
-                }
-                Meaning::File(path, wrapper) => self.follow(&path, &wrapper, depth + 1),
-                Meaning::Other => {}
-            }
-        }
-    }
-
-    fn remember_assignments(&mut self, words: &[String]) {
-        let assignments = words.iter().skip_while(|word| *word == "export").map_while(|word| word.split_once('='));
-        for (name, value) in assignments {
-            let value = self.job.value_of(value).to_owned();
-            self.job.variables.insert(name.into(), value);
-        }
-    }
-
-    fn follow(&mut self, path: &str, wrapper: &Wrapper, depth: usize) {
-        // Such as `$GITHUB_WORKSPACE/ci/agent.sh`.
-        let path = path.strip_prefix('$').and_then(|rest| rest.split_once('/')).map_or(path, |(_, rest)| rest);
-        let Some(path) = self.repository.resolve(path).filter(|path| self.followed.insert(path.clone())) else {
-            return;
-        };
-        let text = match self.repository.text(&path) {
-            outcome if path.ends_with(".sh") => self.repository.or_record(outcome),
-            outcome => outcome.ok().filter(|text| has_shell_shebang(text)),
-        };
-        self.script(&text.unwrap_or_default(), &path, &|command| command.line + 1, wrapper, depth);
-    }
-}
-
-fn has_shell_shebang(text: &str) -> bool {
-    text.lines().next().is_some_and(|line| line.starts_with("#!") && line.split_whitespace().any(shell::is_shell))
 }

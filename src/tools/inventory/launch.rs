@@ -33,6 +33,26 @@ pub struct Launch {
     pub via: String,
     pub args: Vec<String>,
     pub wrapper: Wrapper,
+    /// What may add flags while the job runs.
+    pub unknown: Option<String>,
+    pub actors: Actors,
+}
+
+/// Whom the action or the program itself lets start a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Actors {
+    Unchecked,
+    Writers,
+    /// This input or flag switches its check off.
+    Anyone(&'static str),
+    /// Cordon's `allow-outsiders`: anyone, but with the model alone in reach.
+    AnyoneConfined,
+}
+
+impl Launch {
+    pub fn new(agent: Agent, via: &str, args: Vec<String>, wrapper: Wrapper) -> Self {
+        Self { agent, via: via.into(), args, wrapper, unknown: None, actors: Actors::Unchecked }
+    }
 }
 
 /// What a command turns out to be.
@@ -40,8 +60,10 @@ pub enum Meaning {
     Launch(Launch),
     /// `bash -c SCRIPT`
     Inline(String, Wrapper),
-    /// What may be a script in the repository.
-    File(String, Wrapper),
+    /// What may be a script in the repository, followed by its arguments.
+    File(Vec<String>, Wrapper),
+    /// A program that is not known here, followed by its arguments.
+    Unknown(Vec<String>, Wrapper),
     Other,
 }
 
@@ -62,37 +84,44 @@ const CLAUDE_HOUSEKEEPING: &str = "agents attach auth auto-mode config doctor im
     migrate-installer plugin plugins purge rm setup-token stop update upgrade";
 const CODEX_WORK: &str = "exec e review -q --quiet --full-auto --yolo --dangerously-bypass-approvals-and-sandbox";
 const GEMINI_WORK: &str = "-p --prompt -y --yolo --approval-mode -m --model";
-const COPILOT_WORK: &str = "-p --prompt --allow-all-tools --allow-all --yolo";
+const COPILOT_WORK: &str = "-p --prompt --prompt-file --allow-tool --allow-all-tools --allow-all --yolo";
+const INTERPRETERS: &str = "node deno bun tsx ts-node python python3 uv poetry ruby";
+const MAX_SANDBOX_ARGUMENTS: usize = 1000;
 
 pub fn among(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|item| item == word)
 }
 
 pub fn interpret(words: &[String], wrapper: &Wrapper) -> Meaning {
-    let Some((first, args)) = without_prefixes(words).split_first() else { return Meaning::Other };
+    let words = without_prefixes(words);
+    let Some((first, args)) = words.split_first() else { return Meaning::Other };
     match program(first) {
         "cordon" => cordon(args),
         name if among(SANDBOXES, name) => sandboxed(name, args),
         name if is_shell(name) || among("su source . eval", name) => shell_script(name, args, wrapper),
+        name if among(INTERPRETERS, name) => {
+            let script = args.iter().position(|arg| !arg.starts_with('-') && !among("run python python3", arg));
+            script.map_or(Meaning::Other, |at| Meaning::File(args[at..].to_vec(), wrapper.clone()))
+        }
         _ => match agent(first, args, wrapper) {
             Some(launch) => Meaning::Launch(launch),
-            None if first.contains('/') => Meaning::File(first.clone(), wrapper.clone()),
-            None => Meaning::Other,
+            None if first.contains('/') => Meaning::File(words.to_vec(), wrapper.clone()),
+            None => Meaning::Unknown(words.to_vec(), wrapper.clone()),
         },
     }
 }
 
 /// The name without its folder or its version.
-fn program(word: &str) -> &str {
+pub fn program(word: &str) -> &str {
     let name = if word.starts_with('@') { word } else { word.rsplit('/').next().unwrap_or(word) };
     name.rfind('@').filter(|&at| at > 0).map_or(name, |at| &name[..at])
 }
 
-fn without_prefixes(mut words: &[String]) -> &[String] {
+pub fn without_prefixes(mut words: &[String]) -> &[String] {
     while let Some((first, rest)) = words.split_first() {
         let name = program(first);
         let second = rest.first().map_or("", String::as_str);
-        let is_assignment = first.split_once('=').is_some_and(|(name, _)| name.chars().all(is_name_character));
+        let is_assignment = assignment(first).is_some();
         words = if is_assignment {
             rest
         } else if among(BARE_PREFIXES, name) {
@@ -110,6 +139,12 @@ fn without_prefixes(mut words: &[String]) -> &[String] {
     words
 }
 
+/// The name, with a `+` if the value is added to it, and the value.
+pub fn assignment(word: &str) -> Option<(&str, &str)> {
+    let is_name = |name: &str| name.trim_end_matches('+').trim_end_matches("[@]").chars().all(is_name_character);
+    word.split_once('=').filter(|(name, _)| is_name(name))
+}
+
 pub fn is_name_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
@@ -121,7 +156,7 @@ fn after_flags<'a>(mut words: &'a [String], valued: &[&str]) -> &'a [String] {
     words
 }
 
-fn agent(word: &str, args: &[String], wrapper: &Wrapper) -> Option<Launch> {
+pub fn agent(word: &str, args: &[String], wrapper: &Wrapper) -> Option<Launch> {
     let has = |flags: &str| args.iter().any(|arg| among(flags, arg.split('=').next().unwrap_or_default()));
     let first = args.first().map_or("", String::as_str);
     // A prompt on standard input, or one that no subcommand could be mistaken for.
@@ -134,7 +169,7 @@ fn agent(word: &str, args: &[String], wrapper: &Wrapper) -> Option<Launch> {
         "copilot" | "@github/copilot" => (Agent::Copilot, has(COPILOT_WORK)),
         _ => return None,
     };
-    let launch = Launch { agent, via: program(word).into(), args: args.to_vec(), wrapper: wrapper.clone() };
+    let launch = Launch::new(agent, program(word), args.to_vec(), wrapper.clone());
     (works && !has("--version -v -V --help -h")).then_some(launch)
 }
 
@@ -149,16 +184,37 @@ fn cordon(args: &[String]) -> Meaning {
     if !is_work {
         return Meaning::Other;
     }
-    let policy = flag_values(own, "--policy").last().map(str::to_owned);
-    Meaning::Launch(under_cordon("cordon", command.get(1..).unwrap_or_default(), policy))
+    let option = |name: &str| match name {
+        "command" => command.get(1..).map(|words| words.join(" ")),
+        "allow-outsiders" => has("--allow-outsiders").then(|| "true".to_owned()),
+        "allowed-actors" => Some(flag_values(own, "--allow-actor").collect()),
+        _ => flag_values(own, &format!("--{name}")).last().map(str::to_owned),
+    };
+    Meaning::Launch(under_cordon("cordon", option))
 }
 
-/// With no command, Cordon runs Claude Code.
-pub fn under_cordon(via: &str, command: &[String], policy: Option<String>) -> Launch {
-    let mut words = command.iter().flat_map(|word| word.split_whitespace());
-    let named = words.find_map(|word| agent(word, &["-p".into(), "exec".into()], &Wrapper::None));
-    let agent = if command.is_empty() { Agent::ClaudeCode } else { named.map_or(Agent::Command, |it| it.agent) };
-    Launch { agent, via: via.into(), args: Vec::new(), wrapper: Wrapper::Cordon { policy } }
+/// `option` gives an input of the action or the template, or the flag that it amounts to.
+pub fn under_cordon(via: &str, option: impl Fn(&str) -> Option<String>) -> Launch {
+    let named = |word| Some(agent(word, &["-p".into(), "exec".into()], &Wrapper::None)?.agent);
+    let (command, name) = (option("command").unwrap_or_default(), option("agent").unwrap_or_default());
+    let agent = match command.is_empty() {
+        true => named(&name).unwrap_or(Agent::ClaudeCode),
+        false => command.split_whitespace().find_map(named).unwrap_or(Agent::Command),
+    };
+    let actors = if option("allowed-actors").is_some_and(|list| names_anyone(&list)) {
+        Actors::Anyone("allowed-actors")
+    } else if option("allow-outsiders").is_some_and(|value| !value.eq_ignore_ascii_case("false")) {
+        Actors::AnyoneConfined
+    } else {
+        Actors::Writers
+    };
+    Launch { actors, ..Launch::new(agent, via, Vec::new(), Wrapper::Cordon { policy: option("policy") }) }
+}
+
+/// Whether a list of logins takes in whoever caused the event.
+pub fn names_anyone(list: &str) -> bool {
+    let list = list.to_ascii_lowercase();
+    ["github.actor", "github_actor", "triggering_actor", "github.event."].iter().any(|name| list.contains(name))
 }
 
 /// These programs have too many flags to list, so take the last place at which a command could start.
@@ -167,7 +223,7 @@ fn sandboxed(name: &str, args: &[String]) -> Meaning {
         return Meaning::Other;
     }
     let wrapper = Wrapper::Other(name.into());
-    let found = (0..args.len()).rev().find_map(|at| {
+    let found = (0..args.len().min(MAX_SANDBOX_ARGUMENTS)).rev().find_map(|at| {
         let (word, rest) = (&args[at], &args[at + 1..]);
         let is_flag_value = at > 0 && among("--name --user -u --hostname --network -w -v", &args[at - 1]);
         if is_shell(word) {
@@ -175,8 +231,10 @@ fn sandboxed(name: &str, args: &[String]) -> Meaning {
         }
         agent(word, rest, &wrapper).filter(|_| !is_flag_value && !rest.is_empty()).map(Meaning::Launch)
     });
-    let quoted = args.last().filter(|last| last.contains(' ')).map(|last| Meaning::Inline(last.clone(), wrapper));
-    found.or(quoted).unwrap_or(Meaning::Other)
+    let quoted =
+        args.last().filter(|last| last.contains(' ')).map(|last| Meaning::Inline(last.clone(), wrapper.clone()));
+    let after_dashes = || Some(interpret(&args[args.iter().rposition(|arg| arg == "--")? + 1..], &wrapper));
+    found.or(quoted).or_else(after_dashes).unwrap_or(Meaning::Other)
 }
 
 fn shell_script(name: &str, args: &[String], wrapper: &Wrapper) -> Meaning {
@@ -184,11 +242,13 @@ fn shell_script(name: &str, args: &[String], wrapper: &Wrapper) -> Meaning {
         return Meaning::Inline(args.join(" "), wrapper.clone());
     }
     let is_command_flag = |arg: &String| arg.starts_with('-') && !arg.starts_with("--") && arg.ends_with('c');
-    let inline = args.iter().skip_while(|arg| !is_command_flag(arg)).nth(1);
-    match (inline, after_flags(args, &["-o", "-eo", "-euo"]).first()) {
+    let is_script = |arg: &&String| arg.ends_with(".sh") && !arg.contains(' ');
+    let flag = args.iter().take_while(|arg| !is_script(arg)).position(is_command_flag);
+    let inline = flag.and_then(|at| args.get(at + 1));
+    match (inline, after_flags(args, &["-o", "-eo", "-euo"])) {
         (Some(script), _) => Meaning::Inline(script.clone(), wrapper.clone()),
-        (None, Some(file)) => Meaning::File(file.clone(), wrapper.clone()),
-        (None, None) => Meaning::Other,
+        (None, []) => Meaning::Other,
+        (None, words) => Meaning::File(words.to_vec(), wrapper.clone()),
     }
 }
 

@@ -1,12 +1,18 @@
 //! Finds every place in a repository where an agent runs unattended, and says what it can reach.
 
+mod actions;
 mod assess;
+mod flags;
 mod github;
 mod gitlab;
+mod harness;
 mod job;
 mod launch;
+mod layers;
+mod outsiders;
 mod posture;
 mod repository;
+mod script;
 mod shell;
 pub mod table;
 #[cfg(test)]
@@ -57,7 +63,8 @@ pub struct Reach {
     pub network: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// The weakest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Boundary {
     None,
@@ -71,7 +78,22 @@ pub enum Boundary {
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Finding {
     pub rule: &'static str,
+    pub severity: Severity,
     pub message: String,
+}
+
+impl Finding {
+    fn new(rule: &'static str, message: String) -> Self {
+        Self { rule, severity: Severity::High, message }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// A boundary keeps the harm small, so it does not fail the job.
+    Low,
+    High,
 }
 
 /// Something that may hold an agent and was not read.
@@ -86,12 +108,51 @@ pub fn scan(folder: &Path) -> Result<Inventory> {
     let repository = Repository::open(folder)?;
     let found = github::scan(&repository).into_iter().chain(gitlab::scan(&repository));
     let mut sites: Vec<Site> = found.map(|found| assess::assess(&repository, found)).collect();
-    sites.sort_by(|a, b| (&a.file, a.line, &a.workflow, &a.job).cmp(&(&b.file, b.line, &b.workflow, &b.job)));
-    sites.dedup();
+    sites.sort_by(|a, b| (a.place(), a.reach.boundary).cmp(&(b.place(), b.reach.boundary)));
+    sites.dedup_by(|next, first| first.absorb(next));
     Ok(Inventory { schema: 1, sites, unread: repository.into_unread() })
 }
 
+impl Site {
+    fn place(&self) -> (&str, usize, &str, &str, &str) {
+        (&self.file, self.line, &self.workflow, &self.job, &self.via)
+    }
+
+    /// A workflow with several callers is one site, with all that any of them gives it. False for another place.
+    fn absorb(&mut self, other: &mut Self) -> bool {
+        fn add<T: PartialEq>(all: &mut Vec<T>, more: &mut Vec<T>) {
+            if all != more {
+                more.retain(|item| !all.contains(item));
+                all.append(more);
+            }
+        }
+        if self.place() != other.place() || self.agent != other.agent {
+            return false;
+        }
+        add(&mut self.triggers, &mut other.triggers);
+        add(&mut self.token_permissions, &mut other.token_permissions);
+        add(&mut self.findings, &mut other.findings);
+        self.secrets.append(&mut other.secrets);
+        self.secrets.sort();
+        self.secrets.dedup();
+        let (ours, theirs) = (&mut self.reach, &other.reach);
+        if ours.boundary == theirs.boundary {
+            let texts = [&mut ours.reads, &mut ours.writes, &mut ours.network];
+            for (text, more) in texts.into_iter().zip([&theirs.reads, &theirs.writes, &theirs.network]) {
+                if !text.contains(more) {
+                    *text = format!("{text}; or {more}");
+                }
+            }
+        }
+        true
+    }
+}
+
 impl Inventory {
+    pub fn has_high_finding(&self) -> bool {
+        self.sites.iter().flat_map(|site| &site.findings).any(|finding| finding.severity == Severity::High)
+    }
+
     pub fn finding_count(&self) -> usize {
         self.sites.iter().map(|site| site.findings.len()).sum()
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::job::Found;
+use super::job::{Found, Job};
 use super::launch::{Agent, among, flag_values};
 use super::repository::Repository;
 use crate::base::document::parse_json;
@@ -13,6 +13,8 @@ pub struct Posture {
     pub prompts_off: Option<String>,
     pub sandbox: Option<Sandbox>,
     pub excluded_commands: Vec<String>,
+    /// What may change all of this while the job runs.
+    pub unknown: Option<String>,
 }
 
 #[derive(Default)]
@@ -27,8 +29,11 @@ pub struct Sandbox {
 pub fn of(repository: &Repository, found: &Found) -> Posture {
     let args = &found.launch.args;
     let variable = |name: &str| found.job.variables.get(name).filter(|value| !among("false 0", value));
-    match found.launch.agent {
-        Agent::ClaudeCode => claude(args, &claude_settings(repository, args)),
+    let posture = match found.launch.agent {
+        Agent::ClaudeCode => {
+            let (settings, unknown) = claude_settings(repository, &found.job, args);
+            Posture { unknown, ..claude(args, &settings) }
+        }
         Agent::Codex => codex(args),
         Agent::Gemini => {
             let is_sandboxed = switch(args, "-s --sandbox").is_some() || variable("GEMINI_SANDBOX").is_some();
@@ -45,7 +50,8 @@ pub fn of(repository: &Repository, found: &Found) -> Posture {
             Posture { prompts_off: by_flag.or(by_variable), ..Posture::default() }
         }
         Agent::Command => Posture::default(),
-    }
+    };
+    Posture { unknown: found.launch.unknown.clone().or(posture.unknown), ..posture }
 }
 
 fn switch(args: &[String], flags: &str) -> Option<String> {
@@ -71,17 +77,19 @@ fn codex(args: &[String]) -> Posture {
     Posture { sandbox: unconfined.is_none().then_some(sandbox), prompts_off: unconfined, ..Posture::default() }
 }
 
-/// In Claude Code's order: later ones win.
-fn claude_settings(repository: &Repository, args: &[String]) -> Vec<Value> {
+/// In Claude Code's order: later ones win. Also says which could not be read.
+fn claude_settings(repository: &Repository, job: &Job, args: &[String]) -> (Vec<Value>, Option<String>) {
     let sources = flag_values(args, "--setting-sources").last().unwrap_or("project,local");
     let files = [("project", ".claude/settings.json"), ("local", ".claude/settings.local.json")];
     let files = files.into_iter().filter(|(source, _)| sources.contains(source)).map(|(_, file)| file);
-    let read = |given: &str| match repository.resolve(given) {
+    let read = |given: &str| match repository.resolve(&job.locate(given)) {
         Some(path) => repository.or_record(repository.text(&path).and_then(|text| parse_json(&path, &text))),
         // Inline settings may hold expressions, and so be JSON only once the job runs.
-        None => parse_json("--settings", given).ok(),
+        None => parse_json("--settings", given).ok().filter(Value::is_object),
     };
-    files.chain(flag_values(args, "--settings")).filter_map(read).collect()
+    let given: Vec<_> = flag_values(args, "--settings").map(read).collect();
+    let unknown = given.iter().any(Option::is_none).then(|| "--settings".to_owned());
+    (files.filter_map(read).chain(given.into_iter().flatten()).collect(), unknown)
 }
 
 fn claude(args: &[String], settings: &[Value]) -> Posture {
@@ -101,7 +109,7 @@ fn claude(args: &[String], settings: &[Value]) -> Posture {
         read_only: false,
         escapable: value("/sandbox/allowUnsandboxedCommands") != Some(&Value::Bool(false)),
     });
-    Posture { prompts_off, sandbox, excluded_commands: list("/sandbox/excludedCommands") }
+    Posture { prompts_off, sandbox, excluded_commands: list("/sandbox/excludedCommands"), unknown: None }
 }
 
 /// The flag takes every argument up to the next flag, and each may hold several rules.

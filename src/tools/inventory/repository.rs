@@ -9,6 +9,10 @@ use super::Unread;
 use crate::base::document::{self, Entry, Kind, Node};
 use crate::base::verdict::{Failure, Result, Step};
 
+const SMALL_MAP: usize = 64;
+/// How far a command is sought from the start of its script.
+const MAX_SCRIPT_LINES: usize = 1000;
+
 pub struct Repository {
     root: PathBuf,
     paths: Vec<String>,
@@ -18,7 +22,7 @@ pub struct Repository {
 
 pub struct Source {
     pub path: String,
-    pub text: String,
+    lines: Vec<String>,
     /// GitLab's `spec:` document, where there is one.
     pub header: Node,
     pub tree: Node,
@@ -74,7 +78,8 @@ impl Repository {
         documents.retain(|document| !document.is_null());
         documents.iter_mut().for_each(apply_merge_keys);
         let tree = documents.pop().unwrap_or_default();
-        Ok(Source { path: path.into(), text, header: documents.pop().unwrap_or_default(), tree })
+        let lines = text.lines().map(str::to_owned).collect();
+        Ok(Source { path: path.into(), lines, header: documents.pop().unwrap_or_default(), tree })
     }
 
     pub fn or_record<T>(&self, outcome: Result<T>) -> Option<T> {
@@ -90,7 +95,17 @@ impl Repository {
     }
 }
 
-/// Replaces each `<<` with the entries that it brings and the map does not override.
+/// [`Node::entry`] for a map of a [`Source`], in logarithmic time.
+pub fn find<'a>(map: &'a Node, key: &str) -> Option<&'a Node> {
+    let entries = map.entries();
+    let entry = match entries.len() > SMALL_MAP {
+        true => entries[..entries.partition_point(|entry| entry.key.as_str() <= key)].last(),
+        false => map.entry(key),
+    };
+    entry.filter(|entry| entry.key == key).map(|entry| &entry.value)
+}
+
+/// Replaces each `<<` with the entries that it brings and the map does not override. Sorts large maps for [`find`].
 fn apply_merge_keys(node: &mut Node) {
     match &mut node.kind {
         Kind::List(items) => items.iter_mut().for_each(apply_merge_keys),
@@ -100,6 +115,9 @@ fn apply_merge_keys(node: &mut Node) {
             let mut keys: BTreeSet<String> = entries.iter().map(|entry| entry.key.clone()).collect();
             let brought = merges.iter().flat_map(|merge| merge.value.items()).flat_map(Node::entries);
             entries.extend(brought.filter(|entry| keys.insert(entry.key.clone())).cloned());
+            if entries.len() > SMALL_MAP {
+                entries.sort_by(|one, other| one.key.cmp(&other.key));
+            }
         }
         _ => {}
     }
@@ -107,13 +125,21 @@ fn apply_merge_keys(node: &mut Node) {
 
 impl Source {
     /// The line of this file that holds line `offset` of a script, which starts at or after line `from`.
-    pub fn line_of(&self, script: &str, offset: usize, from: usize, first_word: &str) -> usize {
-        let wanted = script.lines().nth(offset).unwrap_or_default().trim();
-        let earlier = script.lines().take(offset).filter(|line| line.contains(wanted)).count();
-        let numbered = || (1..).zip(self.text.lines());
-        let onward = || numbered().skip(from.saturating_sub(1));
+    pub fn line_of(&self, script: &[&str], offset: usize, from: usize, first_word: &str) -> usize {
+        let wanted = script.get(offset).map_or("", |line| line.trim());
+        // The usual cases, which need no search: a literal block, and a script of one line.
+        let line = |number: usize| self.lines.get(number.wrapping_sub(1)).map_or("", |line| line.trim());
+        if line(from).trim_end_matches(['-', '+']).ends_with('|') && line(from + 1 + offset) == wanted {
+            return from + 1 + offset;
+        } else if offset == 0 && line(from).contains(wanted) {
+            return from;
+        }
+        let earlier = script.iter().take(offset).filter(|line| line.contains(wanted)).count();
+        let numbered = |skipped| (1..=self.lines.len()).zip(&self.lines).skip(skipped);
+        let onward = || numbered(from.saturating_sub(1)).take(MAX_SCRIPT_LINES);
         // A folded block matches no whole line, and an alias leads back up the file.
-        let whole = onward().chain(numbered()).filter(|(_, line)| line.contains(wanted)).nth(earlier);
+        let anywhere = onward().chain(numbered(0).take(MAX_SCRIPT_LINES));
+        let whole = anywhere.filter(|(_, line)| line.contains(wanted)).nth(earlier);
         let begins_it = |line: &str| !line.is_empty() && wanted.starts_with(line);
         let folded = || onward().find(|(_, line)| begins_it(line.trim()));
         let any = || onward().find(|(_, line)| line.contains(first_word));

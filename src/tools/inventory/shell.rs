@@ -12,7 +12,12 @@ const MAX_SUBSTITUTION_DEPTH: usize = 32;
 pub struct Command {
     /// Counted from 0.
     pub line: usize,
+    /// An array's assignment is one word, `name[@]=items`, with its items quoted.
     pub words: Vec<String>,
+    /// The words and items that begin with a quoted expansion, and so stay one word.
+    pub quoted: Vec<String>,
+    /// How many subshells it lies in.
+    pub depth: usize,
 }
 
 pub fn commands(script: &str) -> Vec<Command> {
@@ -20,6 +25,11 @@ pub fn commands(script: &str) -> Vec<Command> {
     let mut lexer = Lexer { chars, line: 0, depth: 0, heredocs: Vec::new(), found: Vec::new() };
     lexer.list(None);
     lexer.found
+}
+
+/// The words as one text that splits into them again.
+pub fn join(words: &[String]) -> String {
+    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
 }
 
 struct Heredoc {
@@ -83,15 +93,38 @@ impl Lexer<'_> {
 
     fn add_word(&mut self, command: &mut Command, closer: Option<char>) {
         if command.words.is_empty() {
-            command.line = self.line;
+            (command.line, command.depth) = (self.line, self.depth);
         }
-        let word = self.word(closer);
+        let word = self.noted_word(command, closer);
         let is_descriptor = word.len() == 1 && word.parse::<u8>().is_ok() && self.chars.peek() == Some(&'>');
-        if self.chars.peek() == Some(&'(') && word.ends_with('=') {
-            self.until(')'); // The items of an array are no commands.
+        if let Some(name) = word.strip_suffix('=').filter(|_| self.chars.next_if_eq(&'(').is_some()) {
+            let (name, operator) = name.strip_suffix('+').map_or((name, "="), |name| (name, "+="));
+            let items = self.array_items(command);
+            command.words.push(format!("{name}[@]{operator}{}", join(&items)));
         } else if !word.is_empty() && !is_descriptor {
             command.words.push(word);
         }
+    }
+
+    fn noted_word(&mut self, command: &mut Command, closer: Option<char>) -> String {
+        let is_quoted = matches!(self.chars.peek(), Some('"' | '\''));
+        let word = self.word(closer);
+        command.quoted.extend((is_quoted && word.starts_with('$')).then(|| word.clone()));
+        word
+    }
+
+    fn array_items(&mut self, command: &mut Command) -> Vec<String> {
+        let mut items = Vec::new();
+        loop {
+            self.skip(|c| " \t\n;|&(<>".contains(c));
+            match self.chars.peek() {
+                Some('#') => self.skip(|c| c != '\n'),
+                Some(')') | None => break,
+                _ => items.extend(Some(self.noted_word(command, None)).filter(|item| !item.is_empty())),
+            }
+        }
+        self.next();
+        items
     }
 
     fn word(&mut self, closer: Option<char>) -> String {

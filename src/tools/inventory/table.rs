@@ -1,6 +1,6 @@
 //! The inventory for a reader: one row for each agent, then the details of each.
 
-use super::{Agent, Boundary, Inventory, Site};
+use super::{Agent, Boundary, Inventory, Severity, Site};
 use crate::base::console::{Line, Tone};
 use crate::base::text::inert;
 
@@ -60,8 +60,13 @@ fn details(site: &Site) -> Vec<Line> {
     let heading = format!("{}:{}: {} through {}", site.file, site.line, agent(site.agent), site.via);
     let mut lines = vec![Line::plain(""), Line::new(Tone::Strong, one_line(&heading))];
     lines.extend(facts.map(|(name, value)| Line::plain(format!("  {name:9}{}", one_line(&value)))));
-    let findings = site.findings.iter().map(|it| format!("  finding  {}: {}", it.rule, one_line(&it.message)));
-    lines.extend(findings.map(|text| Line::new(Tone::Bad, text)));
+    lines.extend(site.findings.iter().map(|finding| {
+        let (tone, label) = match finding.severity {
+            Severity::High => (Tone::Bad, ""),
+            Severity::Low => (Tone::Warning, " (low)"),
+        };
+        Line::new(tone, format!("  finding  {}{label}: {}", finding.rule, one_line(&finding.message)))
+    }));
     lines
 }
 

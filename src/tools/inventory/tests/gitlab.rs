@@ -33,7 +33,7 @@ looping:
     let included = "include: /.gitlab-ci.yml\n.agent:\n  variables: {FLAGS: --verbose}\n  script: claude -p x $FLAGS\n";
     let found = inventory(&[(PIPELINE, pipeline), ("ci/agent.yml", included)]);
     assert_eq!(places(&found), [".gitlab-ci.yml:10 merged", "ci/agent.yml:4 extended", "ci/agent.yml:4 referring"]);
-    assert_eq!(found.sites.iter().map(rules).collect::<Vec<_>>(), [vec![], vec!["prompts-off"], vec![]]);
+    assert_eq!(found.sites.iter().map(rules).collect::<Vec<_>>(), [vec![], vec!["prompts-off"], vec!["unknown-flags"]]);
     assert_eq!(found.unread.len(), 1);
     assert_eq!(found.unread[0].reason, ".gitlab-ci.yml:3: this include is in another project");
 }

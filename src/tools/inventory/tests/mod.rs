@@ -1,4 +1,5 @@
 mod commands;
+mod field;
 mod github;
 mod gitlab;
 
