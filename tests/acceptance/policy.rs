@@ -1,5 +1,6 @@
 //! The policy as `cordon run` and `cordon policy` read it. Its parser has its own tests.
 
+mod importing;
 mod slips;
 
 use serde_json::Value;

@@ -1,4 +1,6 @@
-//! Converts a sandbox-runtime config, or Claude Code's `sandbox` block, into a policy that grants no more.
+//! Converts a sandbox-runtime config, or Claude Code's settings, into a policy that grants no more.
+
+mod agent;
 
 use std::collections::BTreeMap;
 
@@ -18,7 +20,6 @@ const SANDBOX_KEYS: &[&str] = &["sandbox", "network", "filesystem", "credentials
 const ALWAYS_SO: &[(&str, bool)] = &[
     ("enabled", true),
     ("failIfUnavailable", true),
-    ("autoAllowBashIfSandboxed", true),
     ("allowUnsandboxedCommands", false),
     ("enableWeakerNestedSandbox", false),
     ("enableWeakerNetworkIsolation", false),
@@ -36,13 +37,13 @@ pub struct Imported {
 
 pub fn import(file: &str, bytes: &[u8]) -> Result<Imported> {
     let source = parse_json(file, &decode(file, bytes)?)?;
-    if !SANDBOX_KEYS.iter().any(|key| source.get(key).is_some()) {
-        let reason =
-            format!("{file} is neither a sandbox-runtime config nor Claude Code settings with a `sandbox` block");
-        return Err(Failure::invalid(reason));
+    if !SANDBOX_KEYS.iter().chain(&["permissions"]).chain(&agent::KEYS).any(|key| source.get(key).is_some()) {
+        return Err(Failure::invalid(format!("{file} is neither a sandbox-runtime config nor Claude Code settings")));
     }
     let mut draft = Draft::default();
     draft.section(file, "", &source)?;
+    draft.agent(&source);
+    draft.limit_writes(&source["filesystem"]["allowWrite"]);
     draft.settle();
     let yaml = draft.render();
     parse_policy("the imported policy", yaml.as_bytes())?;
@@ -57,10 +58,14 @@ struct Draft {
     allow: Vec<Rule>,
     /// Every other list of the policy, by section and key.
     lists: BTreeMap<&'static str, BTreeMap<&'static str, Vec<String>>>,
+    /// Its single values and its maps.
+    values: BTreeMap<&'static str, BTreeMap<&'static str, Value>>,
     /// Variables and the hosts that they are for.
     credentials: Vec<(String, String)>,
     /// The ports on which `deniedDomains` refuses every host; `None` is all of them.
     closed_ports: Vec<Option<u16>>,
+    /// The ends of the names in `deniedDomains` that `network.deny` cannot hold.
+    closed_domains: Vec<String>,
     unreadable: Vec<String>,
     notes: Vec<String>,
 }
@@ -71,7 +76,7 @@ impl Draft {
         for (key, value) in section.as_object().ok_or_else(|| misshapen(path, "an object"))? {
             let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
             let name = path.strip_prefix("sandbox.").unwrap_or(&path);
-            if value.is_null() || key == "$schema" {
+            if value.is_null() || key == "$schema" || agent::KEYS.contains(&name) {
                 continue;
             } else if SECTIONS.contains(&key.as_str()) {
                 self.section(file, &path, value)?;
@@ -79,9 +84,8 @@ impl Draft {
                 for item in value.as_array().ok_or_else(|| misshapen(&path, "a list"))? {
                     let text = [item, &item["path"], &item["name"]].into_iter().find_map(Value::as_str);
                     let text = text.ok_or_else(|| misshapen(&path, "a list of strings, paths or names"))?.trim();
-                    if let Err(why) = carry(self, text, item) {
-                        self.notes.push(format!("Not carried over: {path} `{text}`: {why}"));
-                    }
+                    let carried = carry(self, text, item);
+                    self.note_loss(&path, text, carried);
                 }
             } else if ALWAYS_SO.iter().any(|&(key, so)| key == name && *value == so) {
                 self.notes.push(format!("Not needed: {path}: Cordon always works this way"));
@@ -92,10 +96,13 @@ impl Draft {
         Ok(())
     }
 
+    fn note_loss(&mut self, path: &str, entry: &str, carried: Carried) {
+        self.notes.extend(carried.err().map(|why| format!("Not carried over: {path} `{entry}`: {why}")));
+    }
+
     /// Adds to a list, if a policy may hold that entry.
     fn add(&mut self, section: &'static str, key: &'static str, value: &str) -> Carried {
-        let trial = json!({ "version": 1, section: { key: [value] } }).to_string();
-        parse_policy("", trial.as_bytes()).map_err(|failure| failure.reason.trim_start_matches(":1: ").to_owned())?;
+        check(section, key, &json!([value]))?;
         let list = self.lists.entry(section).or_default().entry(key).or_default();
         list.extend((!list.iter().any(|listed| listed == value)).then(|| value.to_owned()));
         Ok(())
@@ -116,7 +123,10 @@ impl Draft {
             self.closed_ports.push(text.strip_prefix("*:").and_then(|port| port.parse().ok()));
             return Err("Cordon refuses whatever is not allowed".into());
         }
-        self.add("network", "deny", &text.parse::<HostPattern>()?.to_string())
+        let carried = text.parse::<HostPattern>().and_then(|host| self.add("network", "deny", &host.to_string()));
+        let domain = text.rsplit('*').next().unwrap_or_default().to_ascii_lowercase();
+        self.closed_domains.extend(carried.is_err().then_some(domain));
+        carried
     }
 
     fn unreadable(&mut self, path: &str, _: &Value) -> Carried {
@@ -140,7 +150,25 @@ impl Draft {
         if is_on_the_runner(path) {
             return Err("nothing outside the checkout can be changed anyway".into());
         }
-        self.add("files", "protect", &anchored(path)?)
+        self.add("files", "protect", &anchored(path).unwrap_or_else(|_| "*".into()))
+    }
+
+    /// In sandbox-runtime's own config only the listed paths can be written, not the whole project.
+    fn limit_writes(&mut self, allowed: &Value) {
+        let Some(allowed) = allowed.as_array() else { return };
+        let inside = allowed.iter().filter_map(Value::as_str).filter(|path| !is_on_the_runner(path));
+        let Ok(inside) =
+            inside.map(|path| anchored(path.trim_end_matches('/'))).collect::<std::result::Result<Vec<_>, _>>()
+        else {
+            return;
+        };
+        let exceptions = inside.iter().map(|path| format!("!{path}"));
+        let exceptions = exceptions.filter(|exception| check("files", "protect", &json!(["/*", exception])).is_ok());
+        let protected = self.lists.entry("files").or_default().entry("protect").or_default();
+        // A later pattern wins, and so denyWrite still does.
+        protected.splice(..0, ["/*".to_owned()].into_iter().chain(exceptions));
+        self.notes
+            .push("Check: allowWrite lacks `.`, so files.protect names all of the checkout but its entries".into());
     }
 
     fn variable(&mut self, name: &str, item: &Value) -> Carried {
@@ -172,7 +200,9 @@ impl Draft {
     fn drop_overridden_hosts(&mut self) {
         let is_closed =
             |ports: &[u16]| self.closed_ports.iter().any(|port| port.is_none_or(|port| ports.contains(&port)));
-        let hosts = self.allow.extract_if(.., |rule| is_closed(&rule.ports())).map(|rule| rule.host.to_string());
+        let is_denied = |rule: &Rule| self.closed_domains.iter().any(|end| rule.host.to_string().ends_with(end));
+        let hosts = self.allow.extract_if(.., |rule| is_closed(&rule.ports()) || is_denied(rule));
+        let hosts = hosts.map(|rule| rule.host.to_string());
         let services = self.lists.get_mut("network").and_then(|network| network.get_mut("services"));
         let is_closed_service =
             |text: &mut String| text.parse().is_ok_and(|service: Service| is_closed(&[service.port]));
@@ -212,6 +242,14 @@ impl Draft {
         if !self.allow.is_empty() {
             sections.insert("network", format!("  allow:\n{}", self.allow.iter().map(entry).collect::<String>()));
         }
+        for (section, values) in &self.values {
+            for (key, value) in values {
+                let entries = value.as_object().into_iter().flatten();
+                let entries: String = entries.map(|(name, value)| format!("\n    {}: {value}", scalar(name))).collect();
+                let body = if entries.is_empty() { format!(" {value}") } else { entries };
+                sections.entry(section).or_default().push_str(&format!("  {key}:{body}\n"));
+            }
+        }
         for (section, lists) in &self.lists {
             for (key, values) in lists.iter().filter(|(_, values)| !values.is_empty()) {
                 let items: String = values.iter().map(|value| format!("    - {}\n", scalar(value))).collect();
@@ -224,6 +262,12 @@ impl Draft {
     }
 }
 
+/// Whether a policy may have this value for the key.
+fn check(section: &str, key: &str, value: &Value) -> Carried {
+    let trial = json!({ "version": 1, section: { key: value } }).to_string();
+    parse_policy("", trial.as_bytes()).map(drop).map_err(|failure| failure.reason.trim_start_matches(":1: ").to_owned())
+}
+
 fn carrier(key: &str) -> Option<fn(&mut Draft, &str, &Value) -> Carried> {
     Some(match key {
         "network.allowedDomains" => Draft::allowed_host,
@@ -233,12 +277,12 @@ fn carrier(key: &str) -> Option<fn(&mut Draft, &str, &Value) -> Carried> {
         "filesystem.allowRead" => Draft::readable,
         "filesystem.denyWrite" => Draft::unwritable,
         "filesystem.allowWrite" => |_, path, _| match path.trim_end_matches('/') {
-            "." | "/tmp" => Ok(()),
+            "/tmp" => Ok(()),
             path if is_on_the_runner(path) => Err("only the checkout, /tmp and a throwaway home can be written".into()),
-            _ => Err("the whole checkout can be written; list what may not change under files.protect".into()),
+            _ => Ok(()),
         },
         "credentials.envVars" => Draft::variable,
-        "permissions.deny" => |draft, rule, _| draft.add("agent", "deny_tools", rule),
+        "permissions.deny" | "permissions.ask" => Draft::denied_tool,
         _ => return None,
     })
 }
