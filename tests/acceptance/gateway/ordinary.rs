@@ -164,8 +164,14 @@ fn node_case(site: &Site, rules: &str) -> Case {
     let mut case = Case::new(site, &format!("on_blocked: fail, allow: [{rules}]"))
         .file(".gitignore", "node_modules\n*lock*\n")
         .file("package.json", r#"{"dependencies": {"@acme/tiny": "1"}}"#)
-        .file(".npmrc", "registry=https://npm.example.com/\nupdate-notifier=false\nfetch-retries=0\n");
-    case.runner.prepend_path(&cached("pnpm/node_modules/.bin"));
+        .file(".npmrc", "registry=https://npm.example.com/\nupdate-notifier=false\nfetch-retries=0\n")
+        .file(
+            ".yarnrc.yml",
+            "npmRegistryServer: https://npm.example.com\nenableTelemetry: false\nnodeLinker: node-modules\n",
+        );
+    for tool in ["pnpm", "yarn-berry"] {
+        case.runner.prepend_path(&cached(&format!("{tool}/node_modules/.bin")));
+    }
     case
 }
 
@@ -173,12 +179,13 @@ fn node_case(site: &Site, rules: &str) -> Case {
 fn an_audit_is_neither_sent_to_a_read_only_registry_nor_a_denial() {
     let site = registries();
     let script = "npm install; test -d node_modules/@acme/tiny; rm -r node_modules
-        pnpm install; pnpm audit > /tmp/audit 2>&1 || grep 'package audit' /tmp/audit";
+        pnpm install; pnpm audit > /tmp/audit 2>&1 || grep 'package audit' /tmp/audit; rm -r node_modules
+        touch yarn.lock; yarn install; yarn npm audit > /tmp/audit 2>&1 || grep 403 /tmp/audit";
     both_ways(
         || node_case(&site, "npm.example.com"),
         script,
         |ran| {
-            assert!(ran.refusals().len() >= 2 && ran.refusals().iter().all(|reason| reason.contains("package audit")));
+            assert!(ran.refusals().len() >= 3 && ran.refusals().iter().all(|reason| reason.contains("package audit")));
         },
     );
     assert!(site.seen().iter().all(|seen| seen.method == "GET"));
