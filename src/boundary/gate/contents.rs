@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use super::budget::Budget;
 use super::change::{Change, Version};
-use super::compare::Sides;
 use super::patch::{Blob, FilePair};
 use super::refusal::{refused, shown};
 use super::rules::fits_a_patch;
+use super::sides::Sides;
 use super::size::MAX_PATCH_BYTES;
 use crate::base::event::{Place, RefusedPath, Sighting};
 use crate::base::secrets::{Found, Scanner, Secrets};

@@ -8,8 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::compare::Sides;
 use super::rules::Rules;
+use super::sides::Sides;
 use crate::base::gitignore;
 use crate::boundary::stage::baseline::{Entry, Folder, Scope};
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use ring::digest::{Context, SHA256};
 
-use super::compare::Sides;
+use super::sides::Sides;
 use crate::boundary::stage::originals::Original;
 use crate::boundary::stage::tree::Stamp;
 

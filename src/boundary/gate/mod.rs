@@ -14,6 +14,7 @@ mod refusal;
 mod replacement;
 mod review;
 mod rules;
+mod sides;
 mod size;
 
 use std::path::{Path, PathBuf};
@@ -33,11 +34,11 @@ use crate::boundary::stage::patterns::PathSet;
 use crate::boundary::stage::{Stage, resolve};
 use crate::policy::Files;
 use change::Change;
-use compare::Sides;
 pub(crate) use contents::Inspector;
 use diff::Differ;
 use patch::Patch;
 use refusal::refused;
+use sides::Sides;
 
 /// Larger files are searched and diffed last, so that they cannot use up the time or the room of the others.
 const SMALL_FILE_BYTES: u64 = 1 << 20;

@@ -10,7 +10,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::change::{Change, Version};
-use super::compare::Sides;
+use super::sides::Sides;
 use crate::base::verdict::{Failure, Result, Verdict};
 use crate::boundary::stage::claim::Claim;
 use crate::boundary::stage::interrupted::APPLY_PREFIX;

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use super::{ApplyStep, Outcome, Steps, new_name};
 use crate::boundary::gate::change::{Change, Version};
-use crate::boundary::gate::compare::Sides;
+use crate::boundary::gate::sides::Sides;
 use crate::boundary::stage::tree::{self, Stamp, Tree};
 
 /// How much is copied in one step.
