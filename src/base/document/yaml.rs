@@ -19,7 +19,7 @@ const MARKER: &str = "(a scalar)";
 pub fn parse_yaml(file: &str, text: &str) -> Result<Vec<Node>> {
     // The parser scans a whole document before we see any of it, in time that grows with the square
     // of its bracket depth. Trying ever longer beginnings finds deep nesting while that is cheap.
-    for (end, _) in text.match_indices(['[', '{']).step_by(BRACKETS_PER_TRIAL).skip(1) {
+    for end in trial_ends(text) {
         let trial = Reader::new(&text[..end]);
         if let Err(error) = trial.documents()
             && trial.over_limit.get().is_some()
@@ -29,6 +29,22 @@ pub fn parse_yaml(file: &str, text: &str) -> Result<Vec<Node>> {
     }
     let reader = Reader::new(text);
     reader.documents().map_err(|error| reader.failure(file, &error))
+}
+
+/// Each place where the brackets may have become [`BRACKETS_PER_TRIAL`] deeper. A closing bracket counts only if no
+/// string, comment or tag can have begun since its opening one.
+fn trial_ends(text: &str) -> Vec<usize> {
+    let (mut ends, mut depth, mut closable) = (Vec::new(), 0, 0);
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            b'[' | b'{' => (depth, closable) = (depth + 1, closable + 1),
+            b']' | b'}' if closable > 0 => (depth, closable) = (depth - 1, closable - 1),
+            b'"' | b'\'' | b'#' | b'!' => closable = 0,
+            _ => {}
+        }
+        ends.extend((depth > (ends.len() + 1) * BRACKETS_PER_TRIAL).then_some(at));
+    }
+    ends
 }
 
 /// Puts the line first, and adds a fix for common mistakes that the parser's message does not explain.
@@ -217,6 +233,14 @@ mod tests {
         let tree = parse_yaml("file", text).unwrap().remove(0);
         assert_eq!(tree.scalars().iter().map(|node| node.line).collect::<Vec<_>>(), [2, 4, 5, 6, 7, 10, 6, 12]);
         assert_eq!(tree.entries().iter().map(|entry| entry.line).collect::<Vec<_>>(), [1, 12]);
+    }
+
+    #[test]
+    fn only_brackets_that_may_stay_open_cost_a_trial() {
+        assert!(trial_ends(&"a: {b: [c]}\n".repeat(10_000)).is_empty());
+        for nesting in ["[", "[']',", "[ # ]\n"] {
+            assert_eq!(trial_ends(&nesting.repeat(10_000)).len(), 4, "{nesting}");
+        }
     }
 
     #[test]
