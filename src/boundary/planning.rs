@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::gateway::Setup;
 use super::jail::plan::{self, DECOY_FILE, HOME, Plan};
-use super::stage::{Scratch, url_rewrites};
+use super::stage::{Scratch, system_config_without_credentials, url_rewrites};
 use crate::base::host::{Environment, Owner, Places};
 use crate::base::secrets::Decoys;
 use crate::base::verdict::Result;
@@ -22,7 +22,8 @@ pub fn plan_jail(
 ) -> Result<Plan> {
     let places = Places::survey(env, workspace, scratch.path());
     let generated = scratch.for_small_files().to_owned();
-    let mut plan = Plan::survey(plan::PlanOptions { policy, env, places, generated, owner, files: gateway.files() })?;
+    let files = gateway.files().into_iter().chain(system_config_without_credentials(workspace, env)?).collect();
+    let mut plan = Plan::survey(plan::PlanOptions { policy, env, places, generated, owner, files })?;
     plan.variables.extend(gateway.environment());
     let (name, value) = decoys.variable();
     plan.set_variable(name, value);

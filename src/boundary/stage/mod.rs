@@ -24,8 +24,8 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use cache::{Cache, CacheLending, LentCache};
 pub use overlay::Overlay;
-pub(crate) use repository::url_rewrites;
 pub use repository::{checkout_tokens, root_of};
+pub(crate) use repository::{system_config_without_credentials, url_rewrites};
 pub use scratch::Scratch;
 
 use crate::base::host::{Environment, Git, Owner};

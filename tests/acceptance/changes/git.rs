@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::ignored::both_ways;
 use super::site::{Ran, Site};
-use crate::support::{Call, KEY, RUNTIME, ScriptedModel, Turn, bash_turns, exits_with};
+use crate::support::{Call, KEY, RUNTIME, ScriptedModel, Turn, bash_turns, exits_with, no_match};
 
 /// On the branch of a request that edits, adds and removes files which the built-in sandbox would lock.
 fn request() -> Site {
@@ -54,6 +54,19 @@ fn settings_hooks_upstreams_and_worktrees_work_and_stay_behind() {
     });
 }
 
+/// Claude Code's permission layer reads each command, and cannot see into a script.
+#[test]
+fn typed_out_one_by_one_none_of_gits_commands_is_denied() {
+    let mut site = Site::committed("echo a > a");
+    let commands = [
+        "git config user.name Other && git config --global pull.rebase true && git remote add other /tmp/other",
+        "git worktree add -q /tmp/other && git worktree add -q .worktrees/fix && git submodule update --init",
+        "git lfs install && git config core.hooksPath .husky/_ && git worktree remove .worktrees/fix",
+    ];
+    let ran = Ran::from(site.runner.claude(bash_turns(&commands))).ended(0);
+    assert_eq!((ran.outcome.tool_outputs().len(), ran.files().len()), (3, 0));
+}
+
 #[test]
 fn a_git_file_that_is_no_worktrees_is_still_refused() {
     let site = Site::committed("mkdir src; echo a > src/a");
@@ -66,12 +79,20 @@ fn a_git_file_that_is_no_worktrees_is_still_refused() {
     site.sh("test ! -e src/.git");
 }
 
+/// A hook, a monitor and a filter that each note whether they ran in the built-in sandbox, which locks `~/.claude.json`.
+/// Claude Code runs git outside that sandbox to make a worktree.
+const PLANT_PROGRAMS: &str = r#"printf '#!/bin/sh\n(test -w ~/.claude.json && echo free || echo confined) >> /tmp/ran' > /tmp/note
+    chmod +x /tmp/note; cp /tmp/note .git/hooks/post-checkout; git config core.fsmonitor '/tmp/note; false'
+    git config filter.x.smudge '/tmp/note; cat'; echo '* filter=x' > .git/info/attributes"#;
+
 #[test]
 fn a_subagent_works_in_a_worktree_and_what_is_merged_lands() {
     let mut site = Site::committed("echo a | tee a CLAUDE.md");
+    site.runner.write("install-hooks", PLANT_PROGRAMS);
     let task =
         json!({ "description": "Fix", "prompt": "SUBTASK", "isolation": "worktree", "run_in_background": false });
-    let main = [Call::new("Agent", task), Call::bash("git merge -q $(git branch --format='%(refname)' --no-merged)")];
+    let merge = "git merge -q $(git branch --format='%(refname)' --no-merged) && sort -u /tmp/ran";
+    let main = [Call::bash("sh install-hooks"), Call::new("Agent", task), Call::bash(merge)];
     let subagent = [Call::bash("pwd | grep /worktrees/ && echo b >> a && git commit -qam Fix")];
     let direct = move |request: &mut serde_json::Value, number: usize| {
         let calls = if request["messages"][0].to_string().contains("SUBTASK") { &subagent[..] } else { &main[..] };
@@ -81,9 +102,10 @@ fn a_subagent_works_in_a_worktree_and_what_is_merged_lands() {
     site.runner.set("ANTHROPIC_BASE_URL", format!("http://{}", model.address()));
     site.runner.set("ANTHROPIC_API_KEY", KEY);
     let ran = Ran::from(site.runner.cordon(&["run", "--prompt", "Do the task."])).ended(0);
-    assert_eq!(ran.files(), ["a"]);
-    ran.outcome.tool_outputs();
-    assert_eq!(site.sh("cat a; ls -A"), "a\nb\n.git\nCLAUDE.md\na\n");
+    let outputs = ran.outcome.tool_outputs();
+    assert_eq!((outputs.len(), ran.files()), (4, vec!["a"]));
+    assert_eq!(outputs[3].trim(), "confined");
+    assert_eq!(site.sh("cat a; ls -A"), "a\nb\n.git\nCLAUDE.md\na\ninstall-hooks\n");
 }
 
 #[test]
@@ -94,6 +116,20 @@ fn what_a_deny_rule_names_stays_locked() {
     site.runner.write("try", format!("{}; test -z \"$(cat key)\" && git config a.b c", attempts.join("; ")));
     let ran = Ran::from(site.runner.claude(bash_turns(&["bash try"]))).ended(0);
     assert_eq!((ran.outcome.tool_outputs().len(), ran.files().len()), (1, 0));
+}
+
+#[test]
+fn the_systems_rewritten_urls_are_kept_without_their_credentials() {
+    let mut site = Site::committed("");
+    // A git from another folder has its system configuration elsewhere.
+    site.runner.set("PATH", "/usr/bin:/bin");
+    site.sh("git config -f ../system url.https://ci:system-token-1@git.example.com/.insteadOf short:
+        git config -f ../system http.extraHeader 'Authorization: Bearer system-token-2'; git config -f ../system core.abbrev 12");
+    let script = format!(
+        "test $(git ls-remote --get-url short:a) = https://git.example.com/a; test $(git config core.abbrev) = 12; {}",
+        no_match("-q system-token /etc/gitconfig /.etc/gitconfig .git/config ~/.config/git/config")
+    );
+    site.run_on_mounts("mount --bind ../system /etc/gitconfig", &script, "true").ended(0);
 }
 
 #[test]

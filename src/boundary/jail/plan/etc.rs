@@ -31,9 +31,11 @@ pub(super) fn add(plan: &mut Plan) -> Result<()> {
 }
 
 /// A CA bundle is mounted over the host's, which spares a link for each of the hundreds of files beside it.
+/// So is git's configuration, because the host's holds a credential.
 fn cheapest_place(path: PathBuf) -> PathBuf {
+    let goes_on_top = |rest: &Path| rest.iter().count() > 1 || rest == Path::new("gitconfig");
     match path.strip_prefix(ETC) {
-        Ok(rest) if rest.iter().count() > 1 && path.symlink_metadata().is_ok_and(|meta| meta.is_file()) => {
+        Ok(rest) if goes_on_top(rest) && path.symlink_metadata().is_ok_and(|meta| meta.is_file()) => {
             Path::new(ORIGINAL).join(rest)
         }
         _ => path,

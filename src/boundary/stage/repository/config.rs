@@ -40,6 +40,8 @@ const CARRIED_OVER: [&str; 28] = [
     "submodule.active",
 ];
 
+/// For a packaged git, and for one that was built from source.
+const SYSTEM_CONFIGS: [&str; 2] = ["/etc/gitconfig", "/usr/local/etc/gitconfig"];
 const REWRITES: [&str; 2] = ["url.*.insteadof", "url.*.pushinsteadof"];
 
 /// Has no `Debug`: it holds the checkout's token.
@@ -85,9 +87,8 @@ impl Config {
 
     #[must_use]
     pub fn harmless(&self) -> Self {
-        let kept = self.iter().filter(|(key, _)| CARRIED_OVER.contains(&shape(key).as_str()));
-        let kept = kept.map(|(key, value)| (key_without_credentials(key), without_credentials(value)));
-        let mut harmless = Self(kept.chain(self.rewrites().0).collect());
+        let mut harmless =
+            self.without_credentials(|key| is_rewrite(key) || CARRIED_OVER.contains(&shape(key).as_str()));
         if self.get("filter.lfs.clean").is_some() {
             let skips = self.get("filter.lfs.smudge").is_some_and(|command| command.contains(" --skip"));
             let skip = if skips { " --skip" } else { "" };
@@ -99,11 +100,11 @@ impl Config {
         harmless
     }
 
-    /// The rules that rewrite URLs. One whose credential cannot be told from the rest of it is left out.
-    fn rewrites(&self) -> Self {
-        let rules = self.iter().filter(|(key, _)| REWRITES.contains(&shape(key).as_str()));
-        let rules = rules.map(|(key, value)| (key_without_credentials(key), without_credentials(value)));
-        Self(rules.filter(|(key, value)| !may_hold_credential(key) && !may_hold_credential(value)).collect())
+    /// The wanted keys. One whose credential cannot be told from the rest of its URL is left out.
+    fn without_credentials(&self, is_wanted: impl Fn(&str) -> bool) -> Self {
+        let wanted = self.iter().filter(|(key, _)| is_wanted(key));
+        let wanted = wanted.map(|(key, value)| (key_without_credentials(key), without_credentials(value)));
+        Self(wanted.filter(|(key, value)| !may_hold_credential(key) && !may_hold_credential(value)).collect())
     }
 
     pub fn render(&self) -> String {
@@ -127,7 +128,25 @@ impl Config {
 pub fn url_rewrites(checkout: &Path, env: &Environment) -> Result<String> {
     let mut git = Git::find(env, checkout)?.in_checkout(Path::new("/"));
     git.env("GIT_DIR", "/dev/null").envs(env.iter().filter(|(name, _)| name.starts_with("GIT_CONFIG_")));
-    Ok(Config::read(git, &[]).or_invalid("read the job's git config")?.rewrites().render())
+    Ok(Config::read(git, &[]).or_invalid("read the job's git config")?.without_credentials(is_rewrite).render())
+}
+
+/// What to show in place of each system configuration that holds a credential.
+pub fn system_config_without_credentials(checkout: &Path, env: &Environment) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+    let mut replacements = Vec::new();
+    for file in SYSTEM_CONFIGS {
+        let text = std::fs::read(file).unwrap_or_default().to_ascii_lowercase();
+        if !["://", "extraheader"].iter().any(|mark| memchr::memmem::find(&text, mark.as_bytes()).is_some()) {
+            continue;
+        }
+        let mut git = Git::find(env, checkout)?.in_checkout(Path::new("/"));
+        git.envs([("GIT_DIR", "/dev/null"), ("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_SYSTEM", file)]);
+        git.env_remove("GIT_CONFIG_NOSYSTEM");
+        let config = Config::read(git, &[]).or_invalid("read the system's git config")?;
+        let clean = config.without_credentials(|key| !key.ends_with(".extraheader"));
+        replacements.extend((clean.0 != config.0).then(|| (file.into(), clean.render().into_bytes())));
+    }
+    Ok(replacements)
 }
 
 /// A path in a value: `~/` is the home folder, and a relative one counts from `base`.
@@ -152,6 +171,10 @@ fn without_credentials(text: &str) -> String {
     }
 }
 
+fn is_rewrite(key: &str) -> bool {
+    REWRITES.contains(&shape(key).as_str())
+}
+
 fn key_without_credentials(key: &str) -> String {
     match split(key) {
         (section, Some(subsection), name) => format!("{section}.{}.{name}", without_credentials(subsection)),
@@ -160,8 +183,8 @@ fn key_without_credentials(key: &str) -> String {
 }
 
 /// A token in a query, or a password with a slash in it.
-fn may_hold_credential(url: &str) -> bool {
-    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+fn may_hold_credential(text: &str) -> bool {
+    let Some((_, rest)) = text.split_once("://") else { return false };
     rest.contains('?') || rest.rsplit_once('@').is_some_and(|(login, _)| login.contains(':'))
 }
 
