@@ -88,7 +88,9 @@ impl Agent for Claude {
         plan.add_file(MCP_SERVERS, self.mcp_servers().to_string());
         plan.add_file(BRIEFING, briefing::text(&self.policy, self.output_schema.as_ref()) + &plan.briefing);
         instructions::install(&self.instructions, plan);
+        // Its sandbox cannot protect either of these unless it exists.
         plan.add_file(Path::new(HOME).join(".claude.json"), "{}\n");
+        plan.add_file(Path::new(HOME).join(".claude/.keep"), "");
         let except = settings::denied_paths(&self.merged_settings());
         plan.add_file(Unlocked::FILE, json!(Unlocked { workspace: self.workspace.clone(), except }).to_string());
         // No update check, telemetry or remote settings: the model is all that it calls.

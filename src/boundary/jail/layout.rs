@@ -13,7 +13,7 @@ const OWN_FILES: &str = "/.cordon/files";
 pub(super) fn prepare(plan: &Plan, folder: &Path) -> io::Result<Vec<Mount>> {
     let generated = &plan.generated.join(folder.file_name().unwrap_or_default()).with_extension("read-only");
     let (home, etc, own) = (folder.join("home"), generated.join("etc"), generated.join("own"));
-    for (path, base) in [(&home.join(".claude"), folder), (&etc, generated), (&own, generated)] {
+    for (path, base) in [(&home, folder), (&etc, generated), (&own, generated)] {
         make_folder(path, base, plan.owner)?;
     }
     let mut mounts = vec![Mount::writable(&home, HOME)];
