@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::time::Duration;
 
-use super::comment::Conversation;
-use super::context::Source;
+use super::facts::Facts;
+use super::site::Site;
 use super::thread::Thread;
 use crate::base::verdict::{Failure, Result};
 use crate::report::Report;
@@ -43,6 +43,33 @@ pub trait Forge: Source + Conversation + Send + Sync {
     /// For a failure that has no report.
     fn annotate(&self, failure: &Failure);
     fn announce_proposal(&self, branch: &str, address: &str);
+}
+
+/// What a forge knows about the job. The readers add to `facts` as they go, so a failure loses only the rest.
+pub trait Source {
+    /// Fails only if the job names its thread wrongly.
+    fn facts_in_event(&self) -> Result<Facts>;
+    fn read_discussion<'a>(&'a self, facts: &'a mut Facts) -> Pending<'a, Result<()>>;
+    fn read_failures<'a>(&'a self, facts: &'a mut Facts) -> Pending<'a, Result<()>>;
+}
+
+/// How a forge answers the comment that started a job.
+pub trait Conversation {
+    /// Tells that comment from all others of the repository.
+    fn triggering_comment(&self) -> Option<String>;
+    /// Does nothing if there is no such comment.
+    fn react(&self) -> Pending<'_, Result<()>>;
+    /// `None` if the reply is an ordinary comment.
+    fn place_of_reply(&self, thread: u64) -> Pending<'_, Result<Option<Box<dyn Place>>>>;
+    fn site(&self) -> Option<Site>;
+}
+
+/// Where a comment goes.
+pub trait Place: Send + Sync {
+    /// Those that start with `prefix`, oldest first.
+    fn comments<'a>(&'a self, prefix: &'a str) -> Call<'a, Vec<Comment>>;
+    fn create<'a>(&'a self, body: &'a str) -> Call<'a, ()>;
+    fn update<'a>(&'a self, id: u64, body: &'a str) -> Call<'a, ()>;
 }
 
 /// A forge's API, for the job's repository. A creation is sent once, so its caller decides about another try.

@@ -5,6 +5,7 @@
 pub mod actions;
 mod comment;
 pub mod context;
+mod facts;
 mod github;
 mod gitlab;
 mod history;
@@ -14,6 +15,7 @@ mod origin;
 mod project;
 pub mod publish;
 mod rest;
+mod site;
 #[cfg(test)]
 mod tests;
 mod thread;

@@ -2,9 +2,9 @@
 
 use memchr::memmem;
 
-use super::facts::FailedJob;
 use crate::base::secrets::Secrets;
 use crate::base::text::{clip, printable};
+use crate::forge::facts::FailedJob;
 
 pub const PAGE: &str = "context.md";
 pub const DIFF: &str = "diff.patch";

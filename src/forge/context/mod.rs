@@ -1,6 +1,5 @@
 //! What the agent is told about the job's request, issue or failed run. All of it is gathered outside the jail.
 
-mod facts;
 mod files;
 mod page;
 mod visible;
@@ -11,12 +10,11 @@ use std::time::Duration;
 
 use super::Ci;
 use super::comment::in_time;
+use super::facts::{Facts, Subject};
 use super::history::{History, Wanted};
-use super::interface::Pending;
 use super::thread::Thread;
 use crate::base::secrets::Secrets;
 use crate::base::verdict::{Failure, Result};
-pub use facts::{Author, Facts, FailedJob, Post, ReviewThread, Subject, seconds};
 pub use files::{LOG_WINDOW, MAX_FAILED_JOBS};
 
 /// Where the jail has the files.
@@ -24,14 +22,6 @@ pub const FOLDER: &str = "/.cordon/context";
 
 /// For each of the discussion and the logs. It is long enough to wait out one rate limit.
 const API_TIMEOUT: Duration = Duration::from_secs(120);
-
-/// What a forge knows about the job. The readers add to `facts` as they go, so a failure loses only the rest.
-pub trait Source {
-    /// Fails only if the job names its thread wrongly.
-    fn facts_in_event(&self) -> Result<Facts>;
-    fn read_discussion<'a>(&'a self, facts: &'a mut Facts) -> Pending<'a, Result<()>>;
-    fn read_failures<'a>(&'a self, facts: &'a mut Facts) -> Pending<'a, Result<()>>;
-}
 
 pub struct Context {
     /// For the agent's system prompt.

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::facts::{Facts, Post, ReviewThread};
 use super::visible::visible;
 use crate::base::secrets::Secrets;
 use crate::base::text::clip;
+use crate::forge::facts::{Facts, Post, ReviewThread};
 use crate::forge::history::History;
 use crate::forge::thread::Request;
 

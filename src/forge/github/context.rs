@@ -8,8 +8,9 @@ use super::client::GithubClient;
 use super::posts::{Text, time};
 use super::{Github, event, graphql};
 use crate::base::verdict::{Failure, Result};
-use crate::forge::context::{Facts, FailedJob, LOG_WINDOW, MAX_FAILED_JOBS, Post, ReviewThread, Source};
-use crate::forge::interface::{ApiError, ApiResult, ErrorKind, Pending};
+use crate::forge::context::{LOG_WINDOW, MAX_FAILED_JOBS};
+use crate::forge::facts::{Facts, FailedJob, Post, ReviewThread};
+use crate::forge::interface::{ApiError, ApiResult, ErrorKind, Pending, Source};
 use crate::forge::rest::{self, Logs, Server};
 
 const FAILED: [&str; 2] = ["failure", "timed_out"];

@@ -7,8 +7,8 @@ use super::Github;
 use super::client::GithubClient;
 use super::posts::Text;
 use crate::base::verdict::Result;
-use crate::forge::comment::{Conversation, Place, Site};
-use crate::forge::interface::{Account, Call, Comment, Pending};
+use crate::forge::interface::{Account, Call, Comment, Conversation, Pending, Place};
+use crate::forge::site::Site;
 
 impl Conversation for Github {
     fn triggering_comment(&self) -> Option<String> {

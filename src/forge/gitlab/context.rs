@@ -8,10 +8,9 @@ use super::client::GitlabClient;
 use super::clock::parse_time;
 use super::thread::{ThreadName, explain};
 use crate::base::verdict::{Failure, Result};
-use crate::forge::context::{
-    Author, Facts, FailedJob, LOG_WINDOW, MAX_FAILED_JOBS, Post, ReviewThread, Source, Subject, seconds,
-};
-use crate::forge::interface::{ApiResult, ErrorKind, Pending};
+use crate::forge::context::{LOG_WINDOW, MAX_FAILED_JOBS};
+use crate::forge::facts::{Author, Facts, FailedJob, Post, ReviewThread, Subject, seconds};
+use crate::forge::interface::{ApiResult, ErrorKind, Pending, Source};
 use crate::forge::rest::{self, Logs, Server};
 
 /// Names the pipeline whose failure the job is about. Without it, the job's own pipeline is searched for one.

@@ -8,9 +8,9 @@ use super::client::GitlabClient;
 use super::context::Discussion;
 use super::thread::ThreadName;
 use crate::base::verdict::Result;
-use crate::forge::comment::{Conversation, Place, Site};
-use crate::forge::interface::{Call, Client, Comment, ErrorKind, Pending};
+use crate::forge::interface::{Call, Client, Comment, Conversation, ErrorKind, Pending, Place};
 use crate::forge::rest::encode;
+use crate::forge::site::Site;
 
 impl Gitlab {
     fn named_note(&self) -> Option<(u64, u64)> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::init::{Ci, Draft, Origin};
-use crate::base::document::{Node, parse_yaml};
+use crate::base::document::{self, Node, parse_yaml};
 
 /// Stands for Cordon in a GitHub recipe. The linters want a whole commit there.
 const GITHUB_ORIGIN: &str = "OWNER/cordon@0000000000000000000000000000000000000000";
@@ -86,7 +86,7 @@ impl Recipe {
 
     fn for_gitlab(self, mut draft: Draft, project: &Path) -> Vec<Draft> {
         let path = draft.path;
-        let pipeline = std::fs::read_to_string(project.join(GITLAB_PIPELINE)).ok();
+        let pipeline = read(&project.join(GITLAB_PIPELINE));
         // A job in a stage that the project lacks would break its whole pipeline.
         let documents = pipeline.as_deref().map(documents).unwrap_or_default();
         let stages: Vec<_> = documents.iter().flat_map(|document| document.get("stages").texts()).collect();
@@ -109,6 +109,11 @@ impl Recipe {
     }
 }
 
+/// `None` if there is no such file. One that is no text is empty.
+fn read(path: &Path) -> Option<String> {
+    Some(document::decode("", &document::read(path, document::MAX_BYTES).ok()?).unwrap_or_default())
+}
+
 /// A file that cannot be parsed has none, and the recipe keeps its defaults.
 fn documents(text: &str) -> Vec<Node> {
     parse_yaml("", text).unwrap_or_default()
@@ -118,7 +123,7 @@ fn documents(text: &str) -> Vec<Node> {
 fn pull_request_workflows(project: &Path) -> Vec<String> {
     let name_of = |file: std::fs::DirEntry| {
         let name = file.file_name().into_string().ok().filter(|it| it.ends_with(".yml") || it.ends_with(".yaml"))?;
-        let workflow = documents(&std::fs::read_to_string(file.path()).ok()?).pop()?;
+        let workflow = documents(&read(&file.path())?).pop()?;
         let on = workflow.get("on");
         let is_watched = on.entry("pull_request").is_some() || on.texts().any(|event| event == "pull_request");
         let title = workflow.get("name").text().map_or(format!(".github/workflows/{name}"), str::to_owned);

@@ -72,7 +72,11 @@ fn the_workflows_use_only_what_the_action_and_the_template_define() {
     assert_eq!([&include["project"], &include["ref"]], ["acme/cordon", "1.10"]);
     let template = ours(include["file"].as_str().unwrap());
     let (header, jobs) = template.split_once("\n---\n").unwrap();
-    assert!(defines_all(&yaml(header)["spec"]["inputs"], &include["inputs"]) && yaml(jobs).get("cordon").is_some());
+    assert!(
+        defines_all(&yaml(header)["spec"]["inputs"], &include["inputs"])
+            && yaml(jobs).get("$[[ inputs.job ]]").is_some()
+            && yaml(header)["spec"]["inputs"]["job"]["default"] == "cordon"
+    );
 }
 
 #[test]

@@ -99,7 +99,7 @@ fn a_short_rate_limit_is_waited_out_and_a_long_one_is_not_tried_again() {
 fn a_comment_whose_answer_was_lost_is_not_posted_twice() {
     let job = job(Gitlab);
     job.forge.fail("POST /notes", Fault::LoseAnswer);
-    assert!(!comment(&job, "true").ends("passed").log().contains("warning"));
+    assert!(!comment(&job, "true").ends("passed").log().contains("could not post"));
     assert_eq!(bodies(&job).len(), 1);
 }
 

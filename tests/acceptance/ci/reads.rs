@@ -59,7 +59,8 @@ impl State {
         subject: &Value,
     ) -> Option<Response<Bytes>> {
         let is_request = subject["kind"] == "merge_requests";
-        let in_review = |id: &str| self.reads.review_comments.iter().position(|it| it["id"].to_string() == id);
+        let in_review =
+            |id: &str| self.reads.review_comments.iter().position(|it| it["id"].as_u64() == id.parse().ok());
         Some(match (request.method().as_str(), path) {
             (_, ["pulls", "7", ..]) if !is_request => refusal(404, "Not Found"),
             ("GET", ["pulls", "7"]) => reply(200, subject),
@@ -88,7 +89,7 @@ impl State {
             }
             ("POST", [kind @ ("issues" | "pulls"), "comments", id, "reactions"]) => {
                 let comments = if *kind == "pulls" { &self.reads.review_comments } else { &self.comments };
-                comments.iter().find(|comment| comment["id"].to_string() == *id)?;
+                comments.iter().find(|comment| comment["id"].as_u64() == id.parse().ok())?;
                 let Some(emoji) = REACTIONS.iter().find(|emoji| body["content"] == **emoji) else {
                     return Some(refusal(422, "Validation Failed"));
                 };

@@ -1,19 +1,16 @@
 //! The run's comment. Later runs of the same job replace it, but each triggering comment gets one of its own.
 
-mod site;
-
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::Ci;
-use super::interface::{ApiResult, Call, Client, Comment, ErrorKind, Forge, Pending, Task};
+use super::interface::{ApiResult, Call, Client, Comment, ErrorKind, Forge, Place, Task};
 use super::rest::{MAX_WRITES, backoff};
 use crate::base::console;
 use crate::base::text::markdown::Target;
 use crate::base::verdict::{Failure, Result, Verdict};
 use crate::report::markdown::comment::{self, Links};
 use crate::report::{Report, markdown};
-pub use site::Site;
 
 /// GitHub refuses a comment or a description of more than 65,536 characters.
 pub const MAX_BYTES: usize = 60_000;
@@ -26,25 +23,6 @@ const TIMEOUT_WHEN_CANCELLED: Duration = Duration::from_millis(1500);
 
 /// The agent does not start until the reaction is sent or given up.
 const REACTION_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// How a forge answers the comment that started a job.
-pub trait Conversation {
-    /// Tells that comment from all others of the repository.
-    fn triggering_comment(&self) -> Option<String>;
-    /// Does nothing if there is no such comment.
-    fn react(&self) -> Pending<'_, Result<()>>;
-    /// `None` if the reply is an ordinary comment.
-    fn place_of_reply(&self, thread: u64) -> Pending<'_, Result<Option<Box<dyn Place>>>>;
-    fn site(&self) -> Option<Site>;
-}
-
-/// Where a comment goes.
-pub trait Place: Send + Sync {
-    /// Those that start with `prefix`, oldest first.
-    fn comments<'a>(&'a self, prefix: &'a str) -> Call<'a, Vec<Comment>>;
-    fn create<'a>(&'a self, body: &'a str) -> Call<'a, ()>;
-    fn update<'a>(&'a self, id: u64, body: &'a str) -> Call<'a, ()>;
-}
 
 /// The main discussion of a request or an issue.
 struct OnThread<'c>(&'c dyn Client, u64);
