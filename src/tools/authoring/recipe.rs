@@ -94,6 +94,9 @@ impl Recipe {
             draft.content =
                 draft.content.replace("stage: test", &format!("stage: {}", serde_json::Value::from(*first)));
         }
+        if pipeline.is_some() && documents.is_empty() {
+            draft.next.push(format!("Cordon could not read the stages in {GITLAB_PIPELINE}. Check `stage` in {path}."));
+        }
         if pipeline.as_ref().is_some_and(|text| !text.contains(path)) {
             draft.next.push(format!("In {GITLAB_PIPELINE}, add `- local: {path}` under `include:`."));
         }

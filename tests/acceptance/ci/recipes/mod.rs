@@ -88,3 +88,13 @@ fn init_writes_each_recipe_with_a_policy_and_no_script_or_event_text() {
     }
     runner.cordon(&["init", "--recipe", "review"]).exits(0).says("Kept .github/workflows/cordon-review.yml");
 }
+
+#[test]
+fn init_says_when_it_cannot_fit_a_recipe_to_the_pipelines_stages() {
+    for (pipeline, is_broken) in [("stages: [check\n", true), ("stages: [check]\n", false)] {
+        let runner = Runner::new();
+        runner.write(".gitlab-ci.yml", pipeline);
+        let log = runner.cordon(&["init", "--recipe", "review"]).exits(0).log();
+        assert_eq!(log.contains("could not read the stages"), is_broken, "{log}");
+    }
+}
