@@ -18,6 +18,20 @@ from lab import MODEL_PORT, URL, Lab
 Figures = dict[str, float]
 Sample = TypeVar("Sample")
 
+MODEL_ENV = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{MODEL_PORT}", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+
+# Claude Code cuts long outputs itself, so it runs only the probes, and a script sends 4,096 results of 256 KiB.
+NOISY_AGENT = """#!/bin/sh
+[ -e orders.json ] && exec {claude} "$@"
+python3 - <<'END'
+import json
+for index in range(4096):
+    result = dict(type="tool_result", tool_use_id=str(index), content=". " * (1 << 17) + "end-%d" % index)
+    print(json.dumps(dict(type="user", message=dict(content=[result]))), flush=True)
+END
+sleep 600
+"""
+
 
 def take_turns(rounds: int, contestants: list[str], sample: Callable[[str], Sample]) -> dict[str, list[Sample]]:
     """The first round only warms up."""
@@ -95,11 +109,10 @@ def warm(lab: Lab) -> None:
 
 
 def agent(lab: Lab) -> None:
-    env = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{MODEL_PORT}", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
     # An empty /etc, so that the baseline reads no managed settings of the host.
     bare = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/etc", "--", str(lab.claude), "-p", "--setting-sources", ""]
     commands = {"bwrap": bare, "cordon": [*lab.cordon_run(), "--agent-path", str(lab.claude), "--prompt", "Say done."]}
-    times = medians(take_turns(9, list(commands), lambda who: milliseconds(lab, commands[who], lab.repository(100), env, b"Say done.") / 1000))
+    times = medians(take_turns(9, list(commands), lambda who: milliseconds(lab, commands[who], lab.repository(100), MODEL_ENV, b"Say done.") / 1000))
     row("A Claude Code run of one turn", f"bwrap {times['bwrap']:.2f} s", "", f"{times['cordon']:.2f} s (+{times['cordon'] - times['bwrap']:.2f} s)")
 
 
@@ -151,14 +164,18 @@ def network(lab: Lab) -> None:
     row("A streamed event", cell("direct"), cell("srt"), cell("cordon"))
 
 
+def megabytes(pid: int, field: str) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) * 1024 / 1e6
+
+
 def supervisor_memory(lab: Lab, argv: list[str], field: str) -> tuple[float, bytes]:
     """In MB, once the command has printed a line of JSON. Only the outermost process is counted."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(argv, cwd=lab.repository(100), env=lab.env, **pipes) as process:
         line = next(line for line in process.stdout or [] if line.startswith(b"{"))
-        status = Path(f"/proc/{process.pid}/status").read_text()
+        size = megabytes(process.pid, field)
         process.communicate()
-    return int(status.split(f"{field}:")[1].split()[0]) * 1024 / 1e6, line
+    return size, line
 
 
 def memory(lab: Lab) -> None:
@@ -179,8 +196,25 @@ def memory(lab: Lab) -> None:
         row(f"Peak memory after {measure}", "", "", f"{size:.0f} MB" + (", failed" if json.loads(line)["code"] else ""))
 
 
+def transcript(lab: Lab) -> None:
+    script = lab.root / "bin/noisy-agent"
+    script.write_text(NOISY_AGENT.format(claude=lab.claude))
+    script.chmod(0o755)
+    (lab.root / "noisy.yml").write_text(json.dumps({"version": 1, "files": {"read": [str(lab.claude)]}}))
+    argv = [*lab.cordon_run("noisy.yml"), "--agent-path", str(script), "--prompt", "Work."]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(argv, cwd=lab.repository(100), env=lab.env | MODEL_ENV, **pipes) as process:
+        peaks = []
+        for last in [b"end-63\n", b"end-4095\n"]:
+            next(line for line in process.stdout or [] if line.endswith(last))
+            peaks.append(megabytes(process.pid, "VmHWM"))
+        process.terminate()
+        process.communicate()
+    row("Peak memory after 1 GiB of tool results", "", "", f"{peaks[1]:.0f} MB; {peaks[0]:.0f} MB after the first 16 MiB")
+
+
 def main() -> None:
-    groups = {group.__name__: group for group in [start, ignored, warm, agent, network, memory, tracked]}
+    groups = {group.__name__: group for group in [start, ignored, warm, agent, network, memory, transcript, tracked]}
     chosen = [groups[name] for name in sys.argv[2:] or groups]
     with tempfile.TemporaryDirectory(prefix="cordon-bench-") as root:
         Path(root).chmod(0o755)
