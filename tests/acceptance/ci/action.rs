@@ -39,6 +39,7 @@ fn act(runner: &mut Runner, mut inputs: Value) -> Workflow {
     runner.commit();
     fs::create_dir_all(runner.path("kept")).unwrap();
 
+    linger_after_a_failed_step(runner);
     let mut act = runner.command(cached("ci-tools/bin/act"));
     act.env("ACT_DISABLE_VERSION_CHECK", "1").env("DOCKER_HOST", format!("unix://{}", runner.path("none").display()));
     act.args("pull_request -P ubuntu-latest=-self-hosted --action-offline-mode --no-cache-server --json".split(' '));
@@ -63,6 +64,13 @@ fn act(runner: &mut Runner, mut inputs: Value) -> Workflow {
         events: outcome.log().lines().filter_map(|line| serde_json::from_str(line).ok()).collect(),
         outputs: serde_json::from_slice(&fs::read(runner.path("kept/outputs.json")).unwrap()).unwrap(),
     }
+}
+
+/// When a step fails, act drops the output that it has not read yet. So the step's shell stays a little longer.
+fn linger_after_a_failed_step(runner: &mut Runner) {
+    let body = r#"PATH=${PATH/"${0%/*}:"/}; /bin/bash "$@" || { status=$?; sleep 1; exit "$status"; }"#;
+    let shell = runner.script(runner.path("step-shell/bash"), body);
+    runner.prepend_path(shell.parent().unwrap());
 }
 
 impl Workflow {
