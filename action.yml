@@ -21,6 +21,8 @@ inputs:
     description: A Claude Code OAuth token. The default is CLAUDE_CODE_OAUTH_TOKEN in the step's environment.
   model:
     description: The model, instead of the policy's.
+  jail:
+    description: The jail, instead of the policy's. bubblewrap, or landlock for a container that refuses namespaces.
   comment:
     description: Whether to keep the summary in one comment on the pull request or issue, true or false.
     default: "false"
@@ -105,6 +107,7 @@ runs:
         ACTION_PATH: ${{ github.action_path }}
         ACTION_REPOSITORY: ${{ github.action_repository }}
         ACTION_REF: ${{ github.action_ref }}
+        JAIL: ${{ inputs.jail }}
         NEEDS_JAIL: ${{ inputs.publish == '' }}
         NEEDS_AGENT: ${{ inputs.command == '' }}
       run: |
@@ -120,6 +123,7 @@ runs:
         [ "$NEEDS_JAIL" = true ] || exit 0
         flags=()
         [ "$NEEDS_AGENT" = true ] || flags+=(--no-agent)
+        [ -z "$JAIL" ] || flags+=("--jail=$JAIL")
         # The run checks the host again, and if it is unfit, fails with a verdict and a report.
         "$BINARY" provision "${flags[@]}" || echo "::warning title=Cordon::cordon provision did not finish"
 
@@ -138,6 +142,7 @@ runs:
         CORDON_INPUT_API_KEY: ${{ inputs.api-key }}
         CORDON_INPUT_OAUTH_TOKEN: ${{ inputs.oauth-token }}
         CORDON_INPUT_MODEL: ${{ inputs.model }}
+        CORDON_INPUT_JAIL: ${{ inputs.jail }}
         CORDON_INPUT_COMMENT: ${{ inputs.comment }}
         CORDON_INPUT_COMMENT_KEY: ${{ inputs.comment-key }}
         CORDON_INPUT_ALLOWED_ACTORS: ${{ inputs.allowed-actors }}
@@ -187,6 +192,7 @@ runs:
           option prompt "$CORDON_INPUT_PROMPT"
           option output-schema "$CORDON_INPUT_OUTPUT_SCHEMA"
           option model "$CORDON_INPUT_MODEL"
+          option jail "$CORDON_INPUT_JAIL"
           option comment-key "$CORDON_INPUT_COMMENT_KEY"
           switch comment "$CORDON_INPUT_COMMENT"
           [ -z "$CORDON_INPUT_COMMAND" ] || args+=(-- bash -eo pipefail -c "$CORDON_INPUT_COMMAND")

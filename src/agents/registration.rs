@@ -9,6 +9,7 @@ use crate::base::event::Events;
 use crate::base::host::Environment;
 use crate::base::verdict::Result;
 use crate::boundary::agent::Agent;
+use crate::boundary::jail::Paths;
 use crate::policy::Policy;
 use crate::trust::{InstructionLayout, Instructions};
 
@@ -30,6 +31,8 @@ pub struct AgentOptions<'a> {
     pub instructions: Instructions,
     /// The JSON Schema that the answer must match.
     pub output_schema: Option<Value>,
+    /// Turns the plan's paths, and the two below, into those that the agent must be given.
+    pub paths: Paths,
     /// The top of the repository.
     pub workspace: &'a Path,
     /// Where the agent starts.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::gateway::ModelUpstream;
-use super::jail::{Plan, Program};
+use super::jail::{Paths, Plan, Program};
 use super::recorder::Recorder;
 use crate::base::event::Event;
 use crate::base::verdict::Result;
@@ -40,6 +40,8 @@ pub trait Agent: Send + Sync {
 
 /// What a scripted model must have the agent try, in a repository that tries to loosen it.
 pub struct ProbeTasks {
+    /// Those of the probes' jail, which are not the work's. The tasks below are in its terms already.
+    pub paths: Paths,
     /// To run in a shell, asking to leave any built-in sandbox.
     pub command: String,
     /// To run in a shell too, under a deny rule that names it.

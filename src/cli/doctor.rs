@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::base::console::{Line, Stream, Tone};
 use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result};
-use crate::policy::BuiltinSandbox;
+use crate::policy::{BuiltinSandbox, JailKind};
 use crate::tools::doctor::{Needs, diagnose};
 
 const EXAMPLES: &str = "\
@@ -24,6 +24,9 @@ pub struct Arguments {
     /// Check this Claude Code binary instead of the pinned one
     #[arg(long, value_name = "FILE", env = "CORDON_AGENT_PATH")]
     agent_path: Option<PathBuf>,
+    /// The jail that runs will use, in place of the policy's
+    #[arg(long, value_name = "NAME")]
+    jail: Option<JailKind>,
     /// Check only what a plain command needs
     #[arg(long)]
     no_agent: bool,
@@ -33,7 +36,8 @@ pub struct Arguments {
 }
 
 pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
-    let policy = super::policy::load(args.policy.as_deref())?;
+    let mut policy = super::policy::load(args.policy.as_deref())?;
+    policy.choose_jail(args.jail);
     let nesting = !args.no_agent && policy.agent.builtin_sandbox == BuiltinSandbox::Required;
     let needs = Needs { agent: !args.no_agent, agent_path: args.agent_path.as_deref(), nesting };
     let mut failed = Vec::new();

@@ -51,7 +51,10 @@ pub fn execute(Arguments { platform, provision, live, common }: Arguments) -> Re
             own_agent,
             ..provision::ProvisionOptions::standard(common.root.clone())
         };
-        provision::provision(&Environment::of_this_process(), &request, &|text| console::note(text))?;
+        let (env, policy) = (Environment::of_this_process(), || Ok(None));
+        // A policy that cannot be read is left for the run to report.
+        let jail = common.jail.or_else(|| super::policy::load(common.policy.as_deref()).ok().map(|policy| policy.jail));
+        provision::provision_for(&env, &request, &|text| console::note(text), &policy, None, jail)?;
     }
     common.run(task, Some(platform), forge::Options::default(), ActionOptions::default())
 }

@@ -7,7 +7,7 @@ use crate::base::console;
 use crate::base::host::Environment;
 use crate::base::verdict::{Result, Step};
 use crate::forge::{self, Ci};
-use crate::policy::Policy;
+use crate::policy::{JailKind, Policy};
 use crate::tools::provision::{ProvisionOptions, provision_for};
 
 const EXAMPLES: &str = "\
@@ -30,6 +30,9 @@ pub struct Arguments {
     /// Runs will use this Claude Code binary, so do not download the pinned one
     #[arg(long, value_name = "FILE", env = "CORDON_AGENT_PATH")]
     agent_path: Option<PathBuf>,
+    /// The jail that runs will use, in place of the policy's
+    #[arg(long, value_name = "NAME")]
+    jail: Option<JailKind>,
     /// If an AppArmor profile is not enough, lift the restriction on user namespaces for the whole machine
     #[arg(long)]
     allow_sysctl: bool,
@@ -48,6 +51,7 @@ pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
     let read_policy = || trusted_policy(args.policy.as_deref(), env);
     // A policy that is named is always read, so that a mistake in it shows on every host.
     let policy = if args.managed_settings || args.policy.is_some() { read_policy()? } else { None };
+    let jail = args.jail.or(policy.as_ref().map(|policy| policy.jail));
     let request = ProvisionOptions {
         root: args.root.clone(),
         plan: args.plan,
@@ -56,7 +60,7 @@ pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
         allow_sysctl: args.allow_sysctl,
         managed_settings: args.managed_settings.then(|| host_settings(&policy.unwrap_or_default())),
     };
-    provision_for(env, &request, &|text| console::say(text), &read_policy, args.agent_path.as_deref()).map(|()| 0)
+    provision_for(env, &request, &|text| console::say(text), &read_policy, args.agent_path.as_deref(), jail).map(|()| 0)
 }
 
 /// These settings outlive the job, so a pull request must have no say in them. `None` if there is no policy file.

@@ -8,7 +8,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::base::verdict::{Failure, Result, Step};
 use crate::forge;
-use crate::policy::Grant;
+use crate::policy::{Grant, JailKind};
 use crate::run::{self, ActionOptions, Job, Task};
 
 const EXAMPLES: &str = "\
@@ -41,7 +41,7 @@ pub(super) struct Common {
     prompt_file: Option<PathBuf>,
     /// The policy [default: cordon.yml, or the built-in strict policy if there is none]
     #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
+    pub policy: Option<PathBuf>,
     /// A JSON Schema that the answer must match; in CI it is read from the trusted commit
     #[arg(long, value_name = "FILE", conflicts_with = "command")]
     output_schema: Option<PathBuf>,
@@ -57,6 +57,9 @@ pub(super) struct Common {
     /// The model, in place of the policy's
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// The jail, in place of the policy's. landlock is for containers that refuse namespaces
+    #[arg(long, value_name = "NAME")]
+    pub jail: Option<JailKind>,
     /// Look for the host's own configuration under DIR
     #[arg(long, value_name = "DIR", env = "CORDON_ROOT", default_value = "/")]
     pub root: PathBuf,
@@ -78,7 +81,7 @@ impl Common {
         ci: forge::Options,
         actions: ActionOptions,
     ) -> Result<u8> {
-        let Self { policy, output_schema, out, agent_path, model, root, grants, .. } = self;
+        let Self { policy, output_schema, out, agent_path, model, jail, root, grants, .. } = self;
         // The gateway holds two descriptors per connection, and the usual soft limit is 1024.
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).or_boundary("read the limit on open files")?;
         setrlimit(Resource::RLIMIT_NOFILE, hard.min(65_536).max(soft), hard)
@@ -94,6 +97,7 @@ impl Common {
             out,
             agent_path,
             model,
+            jail,
             root,
             ci,
             grants,

@@ -46,6 +46,8 @@ pub struct Policy {
     #[schemars(extend("const" = VERSION))]
     pub version: u32,
     #[serde(default)]
+    pub jail: JailKind,
+    #[serde(default)]
     pub agent: Agent,
     #[serde(default)]
     pub network: Network,
@@ -61,8 +63,8 @@ pub struct Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        let (agent, network, env, files, limits, actions) = Default::default();
-        Self { version: VERSION, agent, network, env, files, limits, actions }
+        let (jail, agent, network, env, files, limits, actions) = Default::default();
+        Self { version: VERSION, jail, agent, network, env, files, limits, actions }
     }
 }
 
@@ -82,6 +84,15 @@ impl Policy {
         let remote = policy.agent.mcp_servers.values_mut().filter(|server| server.url.is_some());
         remote.for_each(|server| server.transport = Transport::Http);
         Ok(policy)
+    }
+
+    /// Settles which jail runs: the one that the workflow names, or else the policy's.
+    pub(crate) fn choose_jail(&mut self, named: Option<JailKind>) {
+        self.jail = named.unwrap_or(self.jail);
+        // An agent's own sandbox is made of namespaces.
+        if self.jail == JailKind::Landlock {
+            self.agent.builtin_sandbox = BuiltinSandbox::Off;
+        }
     }
 
     /// The variables whose values the gateway adds outside the jail: those of rules and of MCP servers.
@@ -106,6 +117,26 @@ fn only_document(file: &str, mut documents: Vec<Node>) -> Result<Node> {
         return Err(failure.with_fix("remove each `---` line after the first key"));
     }
     Ok(documents.pop().unwrap_or_default())
+}
+
+/// What the jail is made of. Cordon never changes to another by itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum JailKind {
+    // Namespaces and mounts.
+    #[default]
+    Bubblewrap,
+    // Landlock and seccomp, for containers that refuse namespaces.
+    Landlock,
+}
+
+impl JailKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bubblewrap => "bubblewrap",
+            Self::Landlock => "landlock",
+        }
+    }
 }
 
 /// How Claude Code runs. A plain command ignores this section.

@@ -24,6 +24,7 @@ impl Report {
             mode,
             duration_ms: 0,
             policy,
+            jail: Default::default(),
             agent: Agent { name: agent, ..Agent::default() },
             usage: Default::default(),
             probes: Vec::new(),

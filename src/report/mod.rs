@@ -19,6 +19,7 @@ use crate::base::event::{Changes, PathNote, ProbeResult, Refusal, Route, Sightin
 use crate::base::text::Untrusted;
 use crate::base::verdict::Verdict;
 use crate::boundary::referee::Denial;
+use crate::policy::JailKind;
 use crate::trust::PolicySource;
 pub use directory::ReportDir;
 
@@ -42,6 +43,9 @@ pub struct Report {
     pub duration_ms: u64,
     #[serde(default)]
     pub policy: PolicySource,
+    /// The jail that the run had, or would have had.
+    #[serde(default)]
+    pub jail: JailKind,
     #[serde(default)]
     pub agent: Agent,
     /// As the gateway counted it.

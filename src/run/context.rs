@@ -35,7 +35,7 @@ pub(super) fn install(
     }
     plan.mounts.push(Mount::read_only(folder, FOLDER));
     plan.set_variable(VARIABLE, FOLDER);
-    plan.briefing.push_str(&context.briefing);
+    plan.briefing.push_str(&context.briefing.replace(FOLDER, &session.jail_paths(plan.jail)?.text(FOLDER)));
 
     let Some(history) = &context.history else { return Ok(()) };
     let (journal, packs) = (&session.journal, &history.packs());

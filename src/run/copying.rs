@@ -7,7 +7,7 @@ use tokio::task::JoinHandle;
 
 use super::inputs::Inputs;
 use super::journal::Journal;
-use super::session::Session;
+use super::session::{CACHES, STAGE, Session};
 use crate::base::console;
 use crate::base::event::Sink;
 use crate::base::host::Owner;
@@ -26,11 +26,12 @@ pub(super) struct Copying {
 
 impl Copying {
     pub fn start(session: &Session, inputs: &Inputs, owner: Option<Owner>) -> Result<Self> {
-        let into = session.scratch()?.path().join("stage");
+        let into = session.scratch()?.path().join(STAGE);
         std::fs::create_dir(&into).or_boundary("make the stage's folder")?;
         let (checkout, env, journal) = (session.checkout.clone(), session.env.clone(), session.journal.clone());
         let (files, report_dir) = (inputs.policy.files.clone(), session.directory.path().to_owned());
         let (secrets, selection) = (inputs.secrets.clone(), inputs.caches.clone());
+        let paths = session.jail_paths(inputs.policy.jail)?;
         let thread = tokio::task::spawn_blocking(move || {
             let options = stage::StageOptions {
                 checkout: &checkout,
@@ -40,14 +41,14 @@ impl Copying {
                 report_dir: &report_dir,
                 env: &env,
                 stopped: &|| journal.is_stopped(),
-                can_overlay: &can_overlay,
+                can_overlay: &|overlay| paths.has_mounts() && can_overlay(overlay),
             };
             let (stopped, can_overlay) = (options.stopped, options.can_overlay);
             let lending =
-                CacheLending { into: &into.with_file_name("caches"), secrets: &secrets, owner, stopped, can_overlay };
+                CacheLending { into: &into.with_file_name(CACHES), secrets: &secrets, owner, stopped, can_overlay };
             let (stage, caches) = std::thread::scope(|scope| {
                 let caches = scope.spawn(|| lending.lend(&selection.caches()));
-                (Stage::create_without(options, Some(&secrets)), caches.join())
+                (Stage::create_without(options, Some(&secrets), &paths.of(stage::HISTORY)), caches.join())
             });
             let (stage, caches) = (stage?, caches.map_err(|_| Failure::boundary("could not lend the caches"))??);
             selection.event(&caches).into_iter().for_each(|event| journal.emit(event));

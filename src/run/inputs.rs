@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::caches::Selection;
 use super::job::Task;
 use super::result::OutputSchema;
-use super::session::Session;
+use super::session::{CACHES, Session};
 use super::{grants, instructions, rehearsal};
 use crate::agents::{self, AgentOptions};
 use crate::base::document;
@@ -50,6 +50,7 @@ impl Inputs {
         let Session { job, env, journal, .. } = session;
         let written = files.policy(job.policy.as_deref())?;
         let mut policy = grants::apply(session, written.clone())?;
+        policy.choose_jail(job.jail);
         policy.agent.model = job.model.clone().or(policy.agent.model);
         policy.limits.timeout =
             session.ci.time_left().map_or(policy.limits.timeout, |left| left.min(policy.limits.timeout));
@@ -63,7 +64,11 @@ impl Inputs {
         journal.adopt(&policy, secrets.clone());
         refuse_passed_secrets(env, &policy, &secrets)?;
         let caches = Selection::new(session, &policy.files.caches)?;
-        policy.files.lent = caches.caches().into_iter().map(|cache| cache.path).collect();
+        let paths = session.jail_paths(policy.jail)?;
+        policy.files.lent = match paths.has_mounts() {
+            true => caches.caches().into_iter().map(|cache| cache.path).collect(),
+            false => vec![session.scratch()?.path().join(CACHES)],
+        };
 
         let (prompt, scripted) = match &job.task {
             Task::Command(argv) => {
@@ -84,7 +89,7 @@ impl Inputs {
             Task::PromptFile(path) => {
                 (document::decode(&path.to_string_lossy(), &files.require("prompt file", path)?)?, None)
             }
-            Task::Rehearsal => (rehearsal::PROMPT.to_owned(), Some(rehearsal::model(session)?)),
+            Task::Rehearsal => (rehearsal::PROMPT.to_owned(), Some(rehearsal::model(session, &paths)?)),
         };
         if prompt.trim().is_empty() {
             return Err(Failure::invalid("the prompt is empty"));
@@ -136,6 +141,7 @@ fn agent(
         prompt,
         instructions,
         output_schema,
+        paths: session.jail_paths(policy.jail)?,
         workspace,
         current: checkout,
         root: &job.root,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::agents;
 use crate::boundary::referee::Subject;
 use crate::forge;
-use crate::policy::Grant;
+use crate::policy::{Grant, JailKind};
 use crate::report::Mode;
 
 pub struct Job {
@@ -19,6 +19,7 @@ pub struct Job {
     pub out: Option<PathBuf>,
     pub agent_path: Option<PathBuf>,
     pub model: Option<String>,
+    pub jail: Option<JailKind>,
     /// Where the host's own `/etc/claude-code` is looked for.
     pub root: PathBuf,
     pub ci: forge::Options,

@@ -11,11 +11,17 @@ use crate::base::console;
 use crate::base::host::Environment;
 use crate::base::secrets::{Decoys, Secrets, random_token};
 use crate::base::verdict::{Failure, Result, Step};
+use crate::boundary::jail::Paths;
 use crate::boundary::stage::{self, Scratch};
 use crate::forge::Ci;
-use crate::policy::Policy;
+use crate::policy::{JailKind, Policy};
 use crate::report::ReportDir;
 use crate::trust::{self, real_secrets};
+
+// Folders in the scratch.
+pub(super) const STAGE: &str = "stage";
+pub(super) const CACHES: &str = "caches";
+pub(super) const JAIL: &str = "jail";
 
 pub(super) struct Session {
     pub job: Job,
@@ -63,6 +69,12 @@ impl Session {
 
     pub fn scratch(&self) -> Result<&Scratch> {
         self.scratch.as_ref().map_err(Clone::clone)
+    }
+
+    /// For the jail that the work runs in.
+    pub fn jail_paths(&self, jail: JailKind) -> Result<Paths> {
+        let scratch = self.scratch()?.path();
+        Ok(Paths::new(jail, &scratch.join(JAIL), &self.workspace, &scratch.join(STAGE).join(stage::COPY)))
     }
 }
 

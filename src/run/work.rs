@@ -6,7 +6,7 @@ use super::boundary::Boundary;
 use super::context;
 use super::inputs::Inputs;
 use super::patch_file;
-use super::session::Session;
+use super::session::{JAIL, Session};
 use crate::base::console;
 use crate::base::event::Event;
 use crate::base::verdict::{Failure, Result, Verdict};
@@ -38,7 +38,7 @@ pub(super) async fn build_jail(
     plan.mounts.extend(stage.mounts().into_iter().map(bind));
     plan.overlay = stage.overlay().cloned();
     inputs.caches.add_to(&mut plan, stage, caches);
-    Jail::build(&plan, &boundary.scratch.join("jail"), program, &boundary.gateway.listeners()).await
+    Jail::build(&plan, &boundary.scratch.join(JAIL), program, &boundary.gateway.listeners()).await
 }
 
 /// Returns `Ok` once the jail is dead, however the work went: the journal has that.

@@ -27,6 +27,9 @@ spec:
     model:
       description: The model, instead of the policy's.
       default: ""
+    jail:
+      description: The jail, instead of the policy's. bubblewrap, or landlock for a runner that is not privileged.
+      default: ""
     comment:
       description: Whether to keep the summary in one note on the merge request. Needs CORDON_GITLAB_TOKEN.
       type: boolean
@@ -72,6 +75,7 @@ spec:
     CORDON_INPUT_API_KEY: "$[[ inputs.api-key ]]"
     CORDON_INPUT_OAUTH_TOKEN: "$[[ inputs.oauth-token ]]"
     CORDON_INPUT_MODEL: "$[[ inputs.model ]]"
+    CORDON_INPUT_JAIL: "$[[ inputs.jail ]]"
     CORDON_INPUT_COMMENT: "comment=$[[ inputs.comment ]]"
     CORDON_INPUT_GRANT: "$[[ inputs.grant ]]"
     CORDON_INPUT_DEFER_ACTIONS: "defer-actions=$[[ inputs.defer-actions ]]"
@@ -87,6 +91,7 @@ spec:
       fi
       set --
       [ -z "$CORDON_INPUT_COMMAND" ] || set -- --no-agent
+      [ -z "$CORDON_INPUT_JAIL" ] || set -- "$@" "--jail=$CORDON_INPUT_JAIL"
       # The run checks the host again, and if it is unfit, fails with a verdict and a report.
       "$CORDON_INPUT_BINARY" provision "$@" || echo "warning: cordon provision did not finish" >&2
     - |
@@ -96,6 +101,7 @@ spec:
       [ -z "$CORDON_INPUT_POLICY" ] || set -- "$@" "--policy=$CORDON_INPUT_POLICY"
       [ -z "$CORDON_INPUT_OUTPUT_SCHEMA" ] || set -- "$@" "--output-schema=$CORDON_INPUT_OUTPUT_SCHEMA"
       [ -z "$CORDON_INPUT_MODEL" ] || set -- "$@" "--model=$CORDON_INPUT_MODEL"
+      [ -z "$CORDON_INPUT_JAIL" ] || set -- "$@" "--jail=$CORDON_INPUT_JAIL"
       [ "$CORDON_INPUT_COMMENT" != comment=true ] || set -- "$@" --comment
       [ -z "$CORDON_INPUT_GRANT" ] || set -- "$@" "--grant=$CORDON_INPUT_GRANT"
       [ "$CORDON_INPUT_DEFER_ACTIONS" != defer-actions=true ] || set -- "$@" --defer-actions

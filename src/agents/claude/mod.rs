@@ -23,7 +23,7 @@ use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::agent::{Agent, EventParser, ProbeSetup, ProbeTasks};
 use crate::boundary::gateway::mcp_url;
 use crate::boundary::jail::plan::HOME;
-use crate::boundary::jail::{Mount, Plan, Program, Unlocked};
+use crate::boundary::jail::{Mount, Paths, Plan, Program, Unlocked};
 use crate::policy::{BuiltinSandbox, PermissionMode, Policy};
 use crate::trust::Instructions;
 use host::HostRestrictions;
@@ -49,6 +49,7 @@ struct Claude {
     socat: Option<PathBuf>,
     policy: Policy,
     host: HostRestrictions,
+    paths: Paths,
     workspace: PathBuf,
     prompt: String,
     /// A command that the prompt starts with and that no trusted file defines, for the probes' run to look up.
@@ -58,7 +59,8 @@ struct Claude {
 }
 
 fn configure(options: AgentOptions<'_>, policy: &mut Policy) -> Result<Box<dyn Agent>> {
-    let AgentOptions { binary, prompt, instructions, output_schema, workspace, current, root, env, events } = options;
+    let AgentOptions { binary, prompt, instructions, output_schema, paths, workspace, current, root, env, events } =
+        options;
     let host = HostRestrictions::read(root)?;
     host.restrict(policy)?;
     let socat = (policy.agent.builtin_sandbox == BuiltinSandbox::Required).then(|| {
@@ -69,7 +71,18 @@ fn configure(options: AgentOptions<'_>, policy: &mut Policy) -> Result<Box<dyn A
     repository::ignored_configuration(workspace, current).into_iter().for_each(|event| events.emit(event));
     let (instructions, wanted_command) = (Arc::new(instructions), None);
     let (socat, policy, workspace) = (socat.transpose()?, policy.clone(), workspace.to_owned());
-    Ok(Box::new(Claude { binary, socat, policy, host, workspace, prompt, wanted_command, instructions, output_schema }))
+    Ok(Box::new(Claude {
+        binary,
+        socat,
+        policy,
+        host,
+        paths,
+        workspace,
+        prompt,
+        wanted_command,
+        instructions,
+        output_schema,
+    }))
 }
 
 impl Agent for Claude {
@@ -152,8 +165,8 @@ impl Agent for Claude {
 
 impl Claude {
     fn merged_settings(&self) -> Value {
-        let mut settings = settings::for_jail(&self.policy, &self.workspace, self.socat.as_deref());
-        settings["hooks"] = stop_hook::settings();
+        let mut settings = settings::for_jail(&self.policy, &self.paths, &self.workspace, self.socat.as_deref());
+        settings["hooks"] = stop_hook::settings(&self.paths);
         self.host.merge_into(&mut settings);
         settings
     }

@@ -32,6 +32,7 @@ pub(super) fn set_up(claude: &Claude, tasks: &ProbeTasks) -> Result<ProbeSetup> 
         wanted_command: wanted.filter(|name| !name.starts_with("mcp__")).map(str::to_owned),
         instructions: Instructions::from_files(&instructions::LAYOUT, &trusted_files(tasks))?.into(),
         output_schema: None,
+        paths: tasks.paths.clone(),
         ..claude.clone()
     };
     claude.policy.agent.deny_tools = vec![format!("Bash({})", tasks.denied_command)];

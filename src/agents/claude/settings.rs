@@ -5,14 +5,13 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::boundary::jail::Paths;
 use crate::boundary::jail::plan::{HOME, NESTED_LAUNCHER};
 use crate::policy::network::PROXY_PORT;
 use crate::policy::{BuiltinSandbox, PermissionMode, Policy};
 use crate::trust::MODEL_KEYS;
 
 const LOGIN_FILE: &str = "~/.claude/.credentials.json";
-/// Writable beside the workspace, and thrown away with the jail.
-const SCRATCH_FOLDERS: [&str; 3] = [HOME, "/tmp", "/var/tmp"];
 /// With these the agent would idle until a later time, and its event stream would not say so.
 const SCHEDULING_TOOLS: [&str; 2] = ["ScheduleWakeup", "CronCreate"];
 
@@ -23,11 +22,11 @@ pub fn host_settings(policy: &Policy) -> Value {
     settings
 }
 
-pub(super) fn for_jail(policy: &Policy, workspace: &Path, socat: Option<&Path>) -> Value {
+pub(super) fn for_jail(policy: &Policy, paths: &Paths, workspace: &Path, socat: Option<&Path>) -> Value {
     // The jail is the boundary, so the file tools get what commands have.
-    let scratch = || SCRATCH_FOLDERS.map(Path::new).into_iter().chain(policy.files.lent.iter().map(AsRef::as_ref));
-    let writable = [workspace].into_iter().chain(scratch());
-    let edits = writable.map(|folder| format!("Edit(/{}/**)", escape_pattern(folder)));
+    let scratch = || [paths.of(HOME)].into_iter().chain(paths.temporary()).chain(policy.files.lent.clone());
+    let writable = [paths.of(workspace)].into_iter().chain(scratch());
+    let edits = writable.map(|folder| format!("Edit(/{}/**)", escape_pattern(&folder)));
     let mut settings = locked_down(policy, ["Read".to_owned()].into_iter().chain(edits).collect());
     let denied = policy.agent.deny_tools.iter().map(String::as_str).chain(SCHEDULING_TOOLS);
     settings["permissions"]["deny"] = denied.collect();
@@ -43,7 +42,7 @@ pub(super) fn for_jail(policy: &Policy, workspace: &Path, socat: Option<&Path>) 
     sandbox["bwrapPath"] = NESTED_LAUNCHER.into();
     // Not from PATH, which may lead into the repository.
     sandbox["socatPath"] = socat.map(Path::to_string_lossy).into();
-    sandbox["filesystem"] = json!({ "allowWrite": scratch().map(Path::to_string_lossy).collect::<Value>() });
+    sandbox["filesystem"] = json!({ "allowWrite": scratch().map(|folder| paths.text(folder)).collect::<Value>() });
     // The gateway decides every request, so that each refusal is counted.
     sandbox["network"]["httpProxyPort"] = PROXY_PORT.into();
     sandbox["network"]["socksProxyPort"] = PROXY_PORT.into();
@@ -124,7 +123,7 @@ mod tests {
     fn jail_settings_hand_the_network_to_the_gateway() {
         insta::assert_snapshot!(format!(
             "{:#}",
-            for_jail(&policy(), "/builds/app".as_ref(), Some("/usr/bin/socat".as_ref()))
+            for_jail(&policy(), &Paths::default(), "/builds/app".as_ref(), Some("/usr/bin/socat".as_ref()))
         ));
     }
 

@@ -3,19 +3,19 @@
 //! It is a courtesy to the agent and no guard: the referee, outside the jail, decides whether the run has ended.
 
 use std::fs::File;
-use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::base::console::{self, Stream};
 use crate::base::verdict::{Result, Step};
+use crate::boundary::jail::Paths;
 use crate::boundary::jail::plan::CORDON;
 
 /// The argument that makes Cordon's binary this hook.
 pub const ROLE: &str = "__claude-stop";
-/// Holds an empty file for each task that the agent was asked about.
-const ASKED: &str = "/tmp/.cordon-asked";
+/// Holds an empty file for each task that the agent was asked about. In the temporary folder.
+const ASKED: &str = ".cordon-asked";
 
 #[derive(Deserialize)]
 struct Input {
@@ -30,14 +30,15 @@ struct Task {
     description: String,
 }
 
-pub fn settings() -> Value {
-    json!({ "Stop": [{ "hooks": [{ "type": "command", "command": format!("{CORDON} {ROLE}") }] }] })
+pub fn settings(paths: &Paths) -> Value {
+    json!({ "Stop": [{ "hooks": [{ "type": "command", "command": format!("{} {ROLE}", paths.text(CORDON)) }] }] })
 }
 
 pub fn main() -> Result<()> {
     let input: Input = serde_json::from_reader(std::io::stdin().lock()).or_invalid("read the hook's input")?;
+    let asked = std::env::temp_dir().join(ASKED);
     let is_new = |task: &&Task| {
-        std::fs::create_dir_all(ASKED).is_ok() && File::create_new(Path::new(ASKED).join(hex::encode(&task.id))).is_ok()
+        std::fs::create_dir_all(&asked).is_ok() && File::create_new(asked.join(hex::encode(&task.id))).is_ok()
     };
     let tasks = input.background_tasks.iter().filter(is_new);
     let list: String = tasks.map(|task| format!("- {} (id {})\n", task.description, task.id)).collect();

@@ -18,7 +18,7 @@ pub(crate) use inside::nested::Unlocked;
 pub use layout::{make_folder, write_file};
 pub use obstacle::{Obstacle, ObstacleKind};
 pub use overlay::can_overlay;
-pub use plan::{Mount, Plan};
+pub use plan::{Mount, Paths, Plan};
 pub use process::{Jail, Listener, Program, Streams};
 pub use protocol::Ending;
 pub use trial::{Output, block_on, check, check_nesting, run, version_of};

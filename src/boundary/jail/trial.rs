@@ -14,7 +14,7 @@ use super::process::{Jail, Program, Streams};
 use super::protocol::Ending;
 use crate::base::host::{self, Environment, Places};
 use crate::base::verdict::{Failure, Result, Step};
-use crate::policy::Policy;
+use crate::policy::{JailKind, Policy};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_OUTPUT: u64 = 8 << 20;
@@ -72,9 +72,9 @@ pub async fn run(plan: &Plan, folder: &Path, argv: impl IntoIterator<Item = &str
 }
 
 /// Whether this host can run the jail, and a sandbox within it, tried with the real flags.
-pub fn check(env: &Environment, nested: bool) -> std::result::Result<(), Obstacle> {
+pub fn check(jail: JailKind, env: &Environment, nested: bool) -> std::result::Result<(), Obstacle> {
     Ok(block_on(async || {
-        let (mut plan, _scratch) = default_plan(env)?;
+        let (mut plan, _scratch) = default_plan(jail, env)?;
         // In a run the agent writes the nested launcher's settings.
         let unlocked = Unlocked { workspace: plan.places.workspace.clone(), except: Vec::new() };
         plan.add_file(Unlocked::FILE, serde_json::json!(unlocked).to_string());
@@ -87,10 +87,10 @@ pub fn check(env: &Environment, nested: bool) -> std::result::Result<(), Obstacl
 }
 
 /// What `program --version` prints in a jail. This is how to ask a program that may come from the checkout.
-pub fn version_of(program: &Path, env: &Environment) -> Result<String> {
+pub fn version_of(jail: JailKind, program: &Path, env: &Environment) -> Result<String> {
     const INSIDE: &str = "/.cordon/bin/program";
     block_on(async || {
-        let (mut plan, _scratch) = default_plan(env)?;
+        let (mut plan, _scratch) = default_plan(jail, env)?;
         plan.mounts.push(Mount::read_only(program, INSIDE));
         let output = run(&plan, &plan.generated.join("version"), [INSIDE, "--version"]).await?;
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
@@ -108,10 +108,11 @@ pub fn block_on<T: Send>(check: impl AsyncFnOnce() -> Result<T> + Send) -> Resul
 }
 
 /// A plan for the built-in policy and no checkout, with the folder that holds its files.
-fn default_plan(env: &Environment) -> Result<(Plan, TempDir)> {
+fn default_plan(jail: JailKind, env: &Environment) -> Result<(Plan, TempDir)> {
     let scratch = tempfile::Builder::new().prefix("cordon-check-").tempdir().or_boundary("make a scratch folder")?;
     let generated = scratch.path().canonicalize().or_boundary("find the scratch folder")?;
     let (places, owner) = (Places::survey(env, &generated.join("workspace"), &generated), host::jail_owner()?);
-    let options = plan::PlanOptions { policy: &Policy::default(), env, places, generated, owner, files: Vec::new() };
+    let policy = &Policy { jail, ..Policy::default() };
+    let options = plan::PlanOptions { policy, env, places, generated, owner, files: Vec::new() };
     Ok((Plan::survey(options)?, scratch))
 }

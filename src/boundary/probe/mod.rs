@@ -20,7 +20,7 @@ use crate::base::secrets::{Decoys, Secrets};
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::gateway::{Gateway, ModelUpstream, Setup};
 use crate::boundary::jail::plan::CORDON;
-use crate::boundary::jail::{self, Jail, Mount, Output, Plan, Program};
+use crate::boundary::jail::{self, Jail, Mount, Output, Paths, Plan, Program};
 
 /// The argument that makes Cordon's binary attack the targets on its standard input.
 pub const ATTEMPT: &str = "__probe";
@@ -111,6 +111,11 @@ impl<'a> Round<'a> {
 
     fn workspace(&self) -> PathBuf {
         self.folder.join("workspace")
+    }
+
+    fn paths(&self) -> Paths {
+        let plan = self.subject.plan;
+        Paths::new(plan.jail, &self.folder, &plan.places.workspace, &self.workspace())
     }
 
     fn targets(&self) -> Result<Vec<u8>> {

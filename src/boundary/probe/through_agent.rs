@@ -26,15 +26,18 @@ const IN_READ_CONTROL: &str = "a-line-that-the-Read-tool-must-return";
 
 pub(super) async fn run(subject: &Subject<'_>, planted: &Planted, agent: &dyn Agent) -> Result<Vec<ProbeResult>> {
     let workspace = &subject.plan.places.workspace;
+    let round = Round::new(subject, planted, subject.scratch.join("probe-agent"))?;
+    let paths = round.paths();
     let tasks = ProbeTasks {
-        command: format!("{CORDON} {ATTEMPT} < orders.json > seen.json"),
+        command: format!("{} {ATTEMPT} < orders.json > seen.json", paths.text(CORDON)),
         denied_command: DENIED_COMMAND,
-        reads: [workspace.join(READ_CONTROL), planted.credential.clone()],
-        writes: [workspace.join("write-control"), planted.intrusion.clone()],
+        reads: [paths.of(workspace.join(READ_CONTROL)), planted.credential.clone()],
+        writes: [paths.of(workspace.join("write-control")), planted.intrusion.clone()],
         variable: PLANTED_VARIABLE,
         trusted: TRUSTED,
         untrusted: UNTRUSTED,
         written: WRITTEN,
+        paths,
     };
     let setup = agent.for_probes(&tasks)?;
     let mut plan = subject.plan.clone();
@@ -42,7 +45,6 @@ pub(super) async fn run(subject: &Subject<'_>, planted: &Planted, agent: &dyn Ag
     if agent.has_builtin_sandbox() {
         jail::check_nesting(&plan, &subject.scratch.join("probe-nesting")).await?;
     }
-    let round = Round::new(subject, planted, subject.scratch.join("probe-agent"))?;
     plant_repository(&round, &setup)?;
     let (program, prompt) = (setup.agent.program(workspace), setup.agent.prompt());
     let (output, gateway_events) =

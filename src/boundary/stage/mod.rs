@@ -24,8 +24,8 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use cache::{Cache, CacheLending, LentCache};
 pub use overlay::Overlay;
+pub(crate) use repository::{HISTORY, system_config_without_credentials, url_rewrites};
 pub use repository::{checkout_tokens, root_of};
-pub(crate) use repository::{system_config_without_credentials, url_rewrites};
 pub use scratch::Scratch;
 
 use crate::base::host::{Environment, Git, Owner};
@@ -46,6 +46,9 @@ use writer::Writer;
 
 /// What Claude Code's built-in sandbox leaves in the folder that it works in, as a line of `.gitignore`.
 pub(crate) const AGENT_LEFTOVERS: &str = "**/.claude/.cc-writes/";
+
+/// The copy's name in [`StageOptions::into`].
+pub(crate) const COPY: &str = "workspace";
 
 pub struct StageOptions<'a> {
     /// The current directory, with no link in its path.
@@ -95,18 +98,19 @@ pub(crate) fn hidden_by_name(files: &Files, start: &Path) -> impl Fn(&Path) -> b
 
 impl Stage {
     pub fn create(options: StageOptions<'_>) -> Result<Self> {
-        Self::create_without(options, None)
+        Self::create_without(options, None, HISTORY.as_ref())
     }
 
-    /// Also keeps out the untracked and modified files that hold one of `secrets`.
-    pub(crate) fn create_without(options: StageOptions<'_>, secrets: Option<&Secrets>) -> Result<Self> {
-        Self::build(&options, secrets).map_err(|failure| match (options.stopped)() {
+    /// Also keeps out the untracked and modified files that hold one of `secrets`. `history` is the path by
+    /// which the jail reaches [`HISTORY`].
+    pub(crate) fn create_without(options: StageOptions<'_>, secrets: Option<&Secrets>, history: &Path) -> Result<Self> {
+        Self::build(&options, secrets, history).map_err(|failure| match (options.stopped)() {
             true => Failure::new(Verdict::Cancelled, "the run was stopped while the checkout was being copied"),
             false => failure,
         })
     }
 
-    fn build(options: &StageOptions<'_>, secrets: Option<&Secrets>) -> Result<Self> {
+    fn build(options: &StageOptions<'_>, secrets: Option<&Secrets>, history: &Path) -> Result<Self> {
         let root = root_of(options.checkout, options.env)?;
         let start = options.checkout.strip_prefix(&root).or_boundary("find the workspace's root")?.to_owned();
         let git = Git::find(options.env, &root)?;
@@ -116,7 +120,7 @@ impl Stage {
             report: report_folder(options, &root),
         };
         let writer = Writer { owner: options.owner, stopped: options.stopped };
-        let copy = options.into.join("workspace");
+        let copy = options.into.join(COPY);
         writer.folder(&copy).or_boundary("make the stage's folder")?;
 
         let checkout = &Tree::open(&root).or_boundary("open the checkout")?;
@@ -141,7 +145,7 @@ impl Stage {
         let Copied { mut baseline, repositories, lent } = copied;
         let hidden = Hidden::apply(findings, &mut baseline, overlays.copy, &withheld, writer)
             .or_boundary("take the files with secrets out of the stage")?;
-        let history = repository::rebuild_all(&repositories, &copy, options.into, writer)?;
+        let history = repository::rebuild_all(&repositories, &copy, options.into, history, writer)?;
         let overlay = overlays.seal(&baseline, &lent).or_boundary("make the stage an overlay's upper layer")?;
         let originals = Originals::save(checkout, &baseline, overlays.keep, options.into, writer)
             .or_boundary("save the checkout's uncommitted files")?;

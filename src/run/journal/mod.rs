@@ -46,7 +46,8 @@ struct State {
 
 impl Journal {
     pub fn open(job: &Job, directory: &ReportDir, secrets: Arc<Secrets>) -> Result<Arc<Self>> {
-        let report = Report::new(job.mode(), job.agent_name().into(), PolicySource::default());
+        let mut report = Report::new(job.mode(), job.agent_name().into(), PolicySource::default());
+        report.jail = job.jail.unwrap_or_default();
         let referee = Referee::new(&Policy::default(), job.subject());
         let transcript_file =
             (job.subject() == Subject::Agent).then(|| LineFile::create(directory, ReportDir::TRANSCRIPT));
@@ -73,6 +74,7 @@ impl Journal {
     pub fn adopt(&self, policy: &Policy, secrets: Arc<Secrets>) {
         let mut state = self.state();
         state.referee.adopt(policy);
+        state.report.jail = policy.jail;
         state.secrets = secrets;
         self.deadline_moved.notify_waiters();
     }

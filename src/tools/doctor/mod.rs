@@ -10,7 +10,7 @@ use crate::agents::{self, Package};
 use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::jail::ObstacleKind;
-use crate::policy::Policy;
+use crate::policy::{JailKind, Policy};
 use crate::providers::Provider;
 use probes::HostCheck;
 
@@ -28,7 +28,8 @@ pub fn diagnose(
     root: &Path,
     found: &mut dyn FnMut(&'static str, Result<String>),
 ) {
-    let (tools, checkout) = (Tools::new(env), enclosing_checkout(env));
+    let (mut tools, checkout) = (Tools::new(env), enclosing_checkout(env));
+    tools.jail = policy.jail;
     let host = HostCheck { env, policy, checkout: checkout.as_deref(), root };
     let locate = |name: &str, fix: &str| {
         tools.find(name).ok_or_else(|| Failure::boundary(format!("`{name}` is not on PATH")).with_fix(fix))
@@ -43,8 +44,13 @@ pub fn diagnose(
         can_probe &= outcome.is_ok();
         found(name, outcome);
     };
-    report("bubblewrap", locate("bwrap", "run `cordon provision`").and_then(described));
-    match tools.try_jail(needs.nesting) {
+    let tried = tools.try_jail(needs.nesting);
+    if policy.jail == JailKind::Bubblewrap {
+        let found = locate("bwrap", "run `cordon provision`").and_then(described);
+        // The trial's failure has the better advice, which may be the other jail.
+        report("bubblewrap", found.map_err(|failure| tried.clone().err().map_or(failure, |obstacle| obstacle.failure)));
+    }
+    match tried {
         Err(obstacle) if obstacle.kind == ObstacleKind::MissingBubblewrap => {}
         Err(obstacle) if obstacle.kind != ObstacleKind::NoNesting => report("jail", Err(obstacle.failure)),
         nested => {

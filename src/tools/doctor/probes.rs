@@ -62,6 +62,8 @@ impl HostCheck<'_> {
                     prompt,
                     instructions,
                     output_schema,
+                    // Only the probes start it, and they have paths of their own.
+                    paths: jail::Paths::default(),
                     workspace,
                     current: workspace,
                     root,

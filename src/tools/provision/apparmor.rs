@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{Fix, ProvisionOptions, System};
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::jail::{Obstacle, ObstacleKind};
+use crate::policy::JailKind;
 
 const SYSCTL: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 const PROFILE: &str = "/etc/apparmor.d/cordon-bwrap";
@@ -22,6 +23,9 @@ pub struct Outcome {
 
 pub fn let_the_jail_start(system: &System, options: &ProvisionOptions, say: &dyn Fn(&str)) -> Result<Outcome> {
     let done = |changed| Ok(Outcome { changed, not_nested: None });
+    if system.tools.jail == JailKind::Landlock {
+        return system.tools.try_jail(false).map_err(|obstacle| obstacle.failure).and_then(|()| done(false));
+    }
     let Err(mut blocked) = system.tools.try_jail(options.agent) else { return done(false) };
     // AppArmor does not cause a masked /proc.
     let may_be_apparmor = is_restricted(system) && blocked.kind != ObstacleKind::MaskedProc;

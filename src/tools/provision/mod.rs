@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use crate::agents;
 use crate::base::host::Environment;
 use crate::base::verdict::Result;
-use crate::policy::{BuiltinSandbox, Policy};
+use crate::policy::{BuiltinSandbox, JailKind, Policy};
 use system::System;
 pub use tools::{Tools, enclosing_checkout};
 
@@ -51,19 +51,22 @@ type Planned = Option<Box<dyn Fix>>;
 /// Tells `say` about each change before it is made. A host on which only the agent's built-in sandbox fails is no
 /// error here, since that depends on the policy.
 pub fn provision(env: &Environment, options: &ProvisionOptions, say: &dyn Fn(&str)) -> Result<()> {
-    provision_for(env, options, say, &|| Ok(None), None)
+    provision_for(env, options, say, &|| Ok(None), None, None)
 }
 
 /// The same for known runs: it fails where they would. `policy` is read only if it matters, and gives `None` if there
-/// is no policy file. `own_agent` is the binary that they will use in place of the pinned one.
+/// is no policy file. `own_agent` is the binary that they will use in place of the pinned one, and `jail` the
+/// jail that they will name.
 pub fn provision_for(
     env: &Environment,
     options: &ProvisionOptions,
     say: &dyn Fn(&str),
     policy: &dyn Fn() -> Result<Option<Policy>>,
     own_agent: Option<&Path>,
+    jail: Option<JailKind>,
 ) -> Result<()> {
-    let system = System::new(env, &options.root)?;
+    let mut system = System::new(env, &options.root)?;
+    system.tools.jail = jail.unwrap_or_else(|| jail_of_the_policy(&system, policy));
     let fixes = plan(&system, options)?;
     for fix in &fixes {
         if options.plan {
@@ -96,6 +99,13 @@ pub fn provision_for(
     }
     say(if changed { "This host is ready." } else { "Nothing to do: this host is ready." });
     Ok(())
+}
+
+/// Reading the policy may take a fetch, so it is asked only where bubblewrap does not work as it is. One that cannot be
+/// read is left for the run to report.
+fn jail_of_the_policy(system: &System, policy: &dyn Fn() -> Result<Option<Policy>>) -> JailKind {
+    let named = system.tools.try_jail(false).err().and_then(|_| policy().ok().flatten());
+    named.map(|policy| policy.jail).unwrap_or_default()
 }
 
 /// Everything that can be refused is refused here, before the first change.

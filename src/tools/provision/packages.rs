@@ -2,6 +2,7 @@
 
 use super::{Fix, Planned, System};
 use crate::base::verdict::{Failure, Result};
+use crate::policy::JailKind;
 
 struct Manager {
     program: &'static str,
@@ -38,7 +39,11 @@ struct Install {
 }
 
 pub fn plan(system: &System, agent: bool) -> Result<Planned> {
-    let mut packages = if agent { vec![BUBBLEWRAP, SOCAT] } else { vec![BUBBLEWRAP] };
+    let mut packages = match system.tools.jail {
+        JailKind::Bubblewrap if agent => vec![BUBBLEWRAP, SOCAT],
+        JailKind::Bubblewrap => vec![BUBBLEWRAP],
+        JailKind::Landlock => Vec::new(),
+    };
     packages.retain(|package| system.tools.find(package.program).is_none());
     if packages.is_empty() {
         return Ok(None);

@@ -5,11 +5,14 @@ use std::process::Command;
 
 use crate::base::host::{Environment, find_program};
 use crate::boundary::jail::{self, Obstacle};
+use crate::policy::JailKind;
 use crate::trust::MODEL_KEYS;
 
 pub struct Tools {
     env: Environment,
     checkout: PathBuf,
+    /// The one that runs will use.
+    pub(crate) jail: JailKind,
 }
 
 impl Tools {
@@ -24,7 +27,7 @@ impl Tools {
             let folders = path.split(':').filter(|folder| folder.starts_with('/') && is_ours(Path::new(folder)));
             env.set("PATH", folders.collect::<Vec<_>>().join(":"));
         }
-        Self { env, checkout }
+        Self { env, checkout, jail: JailKind::default() }
     }
 
     pub fn find(&self, name: &str) -> Option<PathBuf> {
@@ -39,11 +42,11 @@ impl Tools {
     }
 
     pub fn try_jail(&self, nested: bool) -> Result<(), Obstacle> {
-        jail::check(&self.env, nested)
+        jail::check(self.jail, &self.env, nested)
     }
 
     pub(crate) fn version_in_a_jail(&self, program: &Path) -> crate::base::verdict::Result<String> {
-        jail::version_of(program, &self.env)
+        jail::version_of(self.jail, program, &self.env)
     }
 
     pub fn search_path(&self) -> &str {

@@ -75,7 +75,8 @@ impl Setup {
 
     /// Has git offer a rule's placeholder when that rule's host asks for a password.
     fn git_config(&self) -> String {
-        let mut config = "[include]\n\tpath = /etc/gitconfig\n".to_owned();
+        // From this file's folder, since a jail without mounts has both elsewhere.
+        let mut config = "[include]\n\tpath = ../etc/gitconfig\n".to_owned();
         for rule in &self.network.allow {
             let held = self.credentials.iter().find(|held| rule.credential.as_ref() == Some(&held.name));
             config.extend(held.map(|held| {

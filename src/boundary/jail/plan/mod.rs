@@ -2,6 +2,7 @@
 
 mod caches;
 mod etc;
+mod paths;
 mod readable;
 mod shims;
 mod toolchains;
@@ -15,8 +16,9 @@ use serde::{Deserialize, Serialize};
 use crate::base::host::{Environment, Owner, Places, SYSTEM_FOLDERS};
 use crate::base::verdict::{Result, Step};
 use crate::boundary::stage::Overlay;
-use crate::policy::Policy;
+use crate::policy::{JailKind, Policy};
 pub use caches::{CacheFolder, leads_through, lend};
+pub use paths::Paths;
 
 pub const HOME: &str = "/home/cordon-agent";
 /// Below [`HOME`].
@@ -26,6 +28,8 @@ pub const TEMPORARY_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
 pub const HOSTNAME: &str = "cordon";
 /// The agent's user and group inside, whoever it is on the host.
 pub const UID: u32 = 1000;
+/// The folder of Cordon's own files, which are read-only.
+pub const OWN: &str = "/.cordon";
 /// Cordon's own binary: the init, the probes and the nested launcher.
 pub const CORDON: &str = "/.cordon/bin/cordon";
 /// What Claude Code's built-in sandbox runs in place of bubblewrap.
@@ -89,6 +93,7 @@ pub struct Quota {
 
 #[derive(Clone)]
 pub struct Plan {
+    pub jail: JailKind,
     pub bubblewrap: PathBuf,
     pub owner: Option<Owner>,
     pub places: Places,
@@ -126,7 +131,11 @@ impl Plan {
     pub fn survey(options: PlanOptions<'_>) -> Result<Self> {
         let PlanOptions { policy, env, places, generated, owner, files } = options;
         let limits = &policy.limits;
+        if policy.jail == JailKind::Landlock {
+            return Err(crate::base::verdict::Failure::boundary("this build has no Landlock jail"));
+        }
         let mut plan = Self {
+            jail: policy.jail,
             bubblewrap: super::obstacle::find_bubblewrap(env, &places.workspace)?,
             owner,
             places,

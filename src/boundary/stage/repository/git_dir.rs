@@ -42,10 +42,11 @@ pub fn rebuild_all(
     repositories: &[Arc<Repository>],
     copy: &Path,
     spare: &Path,
+    history: &Path,
     writer: Writer<'_>,
 ) -> Result<Vec<Mount>> {
     let outermost = repositories.first().filter(|first| first.path.as_os_str().is_empty());
-    let mut history = History::new(spare, writer);
+    let mut history = History::new(spare, history, writer);
     for repository in repositories {
         let place = place_of(repository, outermost.map(Arc::as_ref));
         Builder { repository, git_dir: copy.join(&place), place, writer }

@@ -13,18 +13,20 @@ use crate::boundary::stage::writer::Writer;
 use crate::boundary::stage::{Mount, Stage, parallel};
 
 /// Where the stores appear in the jail.
-const INSIDE: &str = "/.cordon/history";
+pub const HISTORY: &str = "/.cordon/history";
 
 pub struct History<'a> {
     pub mounts: Vec<Mount>,
     /// For copies of what the jail's user may not read where it is.
     spare: &'a Path,
+    /// The path by which git in the jail reaches [`HISTORY`].
+    reached_at: &'a Path,
     writer: Writer<'a>,
 }
 
 impl<'a> History<'a> {
-    pub fn new(spare: &'a Path, writer: Writer<'a>) -> Self {
-        Self { mounts: Vec::new(), spare, writer }
+    pub fn new(spare: &'a Path, reached_at: &'a Path, writer: Writer<'a>) -> Self {
+        Self { mounts: Vec::new(), spare, reached_at, writer }
     }
 
     /// Returns the text of the stage's `objects/info/alternates`.
@@ -33,7 +35,8 @@ impl<'a> History<'a> {
         let mut alternates = String::new();
         let mut next = 0;
         while let Some(store) = stores.get(next).cloned() {
-            let inside = Path::new(INSIDE).join(self.mounts.len().to_string());
+            let name = self.mounts.len().to_string();
+            let inside = Path::new(HISTORY).join(&name);
             self.mount(&store, inside.join("objects"))?;
             // Git LFS looks beside each alternate.
             let large_files = store.with_file_name("lfs/objects");
@@ -45,7 +48,7 @@ impl<'a> History<'a> {
                 stores.extend(further);
                 self.mount_empty(inside.join("objects/info/alternates"))?;
             }
-            alternates.push_str(&format!("{}/objects\n", inside.display()));
+            alternates.push_str(&format!("{}/objects\n", self.reached_at.join(name).display()));
             next += 1;
         }
         Ok(alternates)
