@@ -26,6 +26,7 @@ pub use names::is_secret_name;
 use redactor::Redactor;
 use scanner::Needles;
 pub use scanner::Scanner;
+pub(crate) use scanner::Snapshot;
 pub use secret::{Secret, random_token};
 pub(crate) use stream::StreamRedactor;
 

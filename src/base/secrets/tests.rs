@@ -127,6 +127,15 @@ proptest! {
     }
 
     #[test]
+    fn a_scanner_that_resumes_from_a_snapshot_finds_the_same(stack in stack(), at in any::<prop::sample::Index>()) {
+        let text = encode(KEY, &stack);
+        let (before, after) = text.split_at(at.index(text.len()));
+        let mut resumed = scanned(before, &[4096]).snapshot().unwrap().resume().unwrap();
+        resumed.feed(after);
+        prop_assert_eq!(resumed.found(), [Found { decoy: false, label: "KEY".into() }]);
+    }
+
+    #[test]
     fn a_near_miss_is_neither_found_nor_refused(stack in stack(), sizes in sizes()) {
         let scanner = scanned(&encode(&KEY.replace("6c5", "6c4"), &stack), &sizes);
         prop_assert_eq!((scanner.found(), scanner.opaque()), (vec![], None));
@@ -157,6 +166,23 @@ fn a_secret_is_found_far_into_a_stream_and_in_odd_gzip() {
     assert_eq!(labels(&whole[..whole.len() - 8]), ["KEY"], "cut short");
     assert_eq!(labels([gzip(&KEY.as_bytes()[..9]), gzip(&KEY.as_bytes()[9..])].concat()), ["KEY"], "two members");
     assert_eq!(labels([&b"\x1f\x8b\x08\x04\0\0\0\0\0\0\xff\xff"[..], &whole].concat()), ["KEY"], "after a false start");
+}
+
+#[test]
+fn text_that_is_dense_in_zlib_headers_can_be_inspected_and_hides_no_stream() {
+    let (whole, start) = (Encoding::Zlib.apply(KEY.as_bytes()), Encoding::Zlib.apply(&KEY.as_bytes()[..9]));
+    let broken = [&whole[..whole.len() - 4], b"no checksum"].concat();
+    let in_two = [start, Encoding::Zlib.apply(&KEY.as_bytes()[9..])].concat();
+    // The last is a valid stream from each header on, and each of those expands far.
+    for (text, is_searched) in [("x^", true), ("x^2 + ", true), ("x^4 - 1\n", true), ("x^2+", true), ("x^2\n", false)] {
+        let dense = text.repeat(20_000);
+        assert_eq!(scanned(dense.as_bytes(), &[16_384]).opaque().is_none(), is_searched, "{text}");
+        assert_eq!(scanned(text.repeat(30).as_bytes(), &[16_384]).opaque(), None, "{text}");
+        let streams = if is_searched { &[&whole, &broken, &in_two][..] } else { &[&whole] };
+        for stream in streams {
+            assert_eq!(labels([dense.as_bytes(), stream, &dense.as_bytes()[..999]].concat()), ["KEY"], "{text}");
+        }
+    }
 }
 
 #[test]

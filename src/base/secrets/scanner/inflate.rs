@@ -1,9 +1,11 @@
 //! Inflates gzip and zlib wherever they begin in a stream: in a form, an archive or a git pack.
 
 use std::io::Write;
+use std::ops::Range;
 
 use flate2::write::{GzDecoder, ZlibDecoder};
 
+use super::trial::{self, Trial};
 use super::{Below, DEPTH, Depth, Reserved, Search};
 
 const GZIP: &[u8] = b"\x1f\x8b\x08";
@@ -15,6 +17,15 @@ const RECENT: usize = 6;
 const WEIGHT: usize = 32;
 /// What starting one is charged, so that a body made of false starts is bounded like a bomb.
 const START_COST: usize = 1024;
+/// What a crowded stream is charged for each step, however little it gives.
+const FEED_COST: usize = 64;
+/// How much of a zlib stream is tried out before it gets an inflater.
+const TRIAL_BYTES: usize = 256;
+/// A zlib stream is crowded if it has run over this many later headers, one in every `TRIAL_BYTES` or more often.
+/// A compressor writes one by chance in 16 KiB, but text that repeats `x^` can be a valid stream from each of them on.
+const MAX_CROSSED: usize = 4;
+/// A stream can be copied until it has read this much.
+const MAX_REPLAY: usize = 16 << 10;
 
 pub(super) struct Inflater {
     /// The last bytes seen, in case a header began in them.
@@ -24,16 +35,24 @@ pub(super) struct Inflater {
     streams: Vec<Stream>,
     /// The layer of a stream that ended. The next takes it over, as members of one gzip file continue each other.
     spare: Option<Below>,
+    /// The layer for what streams gave in a trial that was the end of them.
+    remains: Option<Below>,
 }
 
 struct Stream {
     decoder: Box<dyn Decoder>,
     below: Below,
     may_be_image: bool,
+    /// All that it has read, while that is little.
+    input: Option<Vec<u8>>,
+    /// How many later headers it has run over.
+    crossed: usize,
+    read: usize,
+    has_fixed_codes: bool,
     _memory: Reserved,
 }
 
-trait Decoder: Write + Send {
+trait Decoder: Write + Send + Sync {
     fn output(&mut self) -> &mut Vec<u8>;
 }
 
@@ -49,28 +68,84 @@ impl Decoder for ZlibDecoder<Vec<u8>> {
     }
 }
 
+fn decoder_for(stream: &[u8]) -> Box<dyn Decoder> {
+    match stream.starts_with(GZIP) {
+        true => Box::new(GzDecoder::new(Vec::new())),
+        false => Box::new(ZlibDecoder::new(Vec::new())),
+    }
+}
+
+/// Where the headers are that end after the first `seen` bytes.
+fn headers(bytes: &[u8], seen: usize) -> Vec<Range<usize>> {
+    let at = |start: usize| match bytes[start..] {
+        [0x1f, 0x8b, 0x08, ..] => Some(start..start + 3),
+        [b'x', 0x01 | 0x5e | 0x9c | 0xda, ..] => Some(start..start + 2),
+        _ => None,
+    };
+    // No early exit, so that the compiler tests a block at once, however many bytes in it begin a header.
+    let may_begin = |any: bool, (&first, &second): (&u8, &u8)| {
+        let is_zlib = (first == b'x') & ((second == 0x01) | (second == 0x5e) | (second == 0x9c) | (second == 0xda));
+        any | is_zlib | ((first == 0x1f) & (second == 0x8b))
+    };
+    let (mut found, mut from) = (Vec::new(), 0);
+    while let Some(start) = memchr::memchr2(GZIP[0], b'x', &bytes[from..]).map(|start| from + start) {
+        from = bytes.len().min(start + 128);
+        if bytes[start..from].iter().zip(&bytes[start + 1..]).fold(false, may_begin) {
+            found.extend((start..from).filter_map(at).filter(|header| header.end > seen));
+        }
+    }
+    found
+}
+
 impl Inflater {
     pub(super) fn new(depth: Depth) -> Self {
-        Self { recent: [0; RECENT], depth, streams: Vec::new(), spare: None }
+        Self { recent: [0; RECENT], depth, streams: Vec::new(), spare: None, remains: None }
     }
 
     pub(super) fn feed(&mut self, bytes: &[u8], search: &mut Search) {
         let joined = [&self.recent, bytes].concat();
-        let mut done = self.recent.len();
-        for start in memchr::memchr2_iter(GZIP[0], b'x', &joined) {
-            let length = match joined[start..] {
-                [0x1f, 0x8b, 0x08, ..] => 3,
-                [b'x', 0x01 | 0x5e | 0x9c | 0xda, ..] => 2,
-                _ => continue,
-            };
-            if start + length > done {
-                self.advance(&joined[done..start + length], search);
-                self.begin(&joined[start..start + length], joined[..start].ends_with(PNG_DATA), search);
-                done = start + length;
+        let headers = headers(&joined, RECENT);
+        let (mut done, mut remains) = (RECENT, Vec::new());
+        // The texts of the last trials that were the end of their streams.
+        let mut settled = [None; MAX_CROSSED];
+        for (index, header) in headers.iter().enumerate() {
+            self.streams.iter_mut().for_each(|stream| stream.crossed += 1);
+            let mut is_crowded = false;
+            if header.len() < GZIP.len() {
+                let crowd = headers.get(index + MAX_CROSSED).map(|later| later.start - header.end);
+                let limit = crowd.unwrap_or(TRIAL_BYTES).min(TRIAL_BYTES);
+                let text = &joined[header.end..joined.len().min(header.end + limit + trial::READ_AHEAD)];
+                if settled.contains(&Some(text)) {
+                    continue;
+                }
+                let kept = remains.len();
+                let trial = trial::try_out(text, limit, &mut remains);
+                is_crowded = trial == Trial::Lasted && crowd == Some(limit);
+                if trial != Trial::Broken {
+                    remains.truncate(kept);
+                }
+                if trial == Trial::Broken || is_crowded && !search.afford_crowded(START_COST) {
+                    settled[index % MAX_CROSSED] = Some(text);
+                    continue;
+                }
             }
+            self.advance(&joined[done..header.end], search);
+            let is_png = joined[..header.start].ends_with(PNG_DATA);
+            self.begin(&joined[header.clone()], is_png, if is_crowded { MAX_CROSSED } else { 0 }, search);
+            done = header.end;
         }
         self.advance(&joined[done..], search);
         self.recent.copy_from_slice(&joined[bytes.len()..]);
+        if let Some(depth) = self.depth_below().filter(|_| !remains.is_empty() && search.afford(remains.len())) {
+            self.remains.get_or_insert_with(|| Below::new(depth)).feed(&remains, search);
+        }
+    }
+
+    pub(super) fn fork(&self, search: &mut Search) -> Option<Self> {
+        let mut fork = |below: &Option<Below>| below.as_ref().map_or(Some(None), |below| below.fork(search).map(Some));
+        let (spare, remains) = (fork(&self.spare)?, fork(&self.remains)?);
+        let streams = self.streams.iter().map(|stream| stream.fork(search)).collect::<Option<_>>()?;
+        Some(Self { streams, spare, remains, ..*self })
     }
 
     pub(super) fn is_inside_secret(&self, search: &Search) -> bool {
@@ -83,8 +158,12 @@ impl Inflater {
         }
     }
 
-    fn begin(&mut self, header: &[u8], is_png: bool, search: &mut Search) {
-        let Some(compressions) = self.depth.compressions.checked_sub(1) else {
+    fn depth_below(&self) -> Option<Depth> {
+        Some(Depth { compressions: self.depth.compressions.checked_sub(1)?, ..self.depth })
+    }
+
+    fn begin(&mut self, header: &[u8], is_png: bool, crossed: usize, search: &mut Search) {
+        let Some(depth) = self.depth_below() else {
             // The two bytes of a zlib header prove nothing.
             if header == GZIP {
                 search.give_up("it is compressed too many times");
@@ -92,14 +171,19 @@ impl Inflater {
             return;
         };
         let Some(memory) = search.reserve(WEIGHT).filter(|_| search.afford(START_COST)) else { return };
-        let decoder: Box<dyn Decoder> = match header {
-            GZIP => Box::new(GzDecoder::new(Vec::new())),
-            _ => Box::new(ZlibDecoder::new(Vec::new())),
-        };
-        let below = self.spare.take().unwrap_or_else(|| Below::new(Depth { compressions, ..self.depth }));
+        let below = self.spare.take().unwrap_or_else(|| Below::new(depth));
         // Images use zlib. A bomb multiplies by nesting, so inside another compression only a PNG counts.
         let may_be_image = header != GZIP && (is_png || self.depth.compressions == DEPTH.compressions);
-        let mut stream = Stream { decoder, below, may_be_image, _memory: memory };
+        let mut stream = Stream {
+            decoder: decoder_for(header),
+            below,
+            may_be_image,
+            input: Some(Vec::new()),
+            crossed,
+            read: 0,
+            has_fixed_codes: crossed > 0,
+            _memory: memory,
+        };
         if stream.feed(header, search) {
             self.streams.push(stream);
         }
@@ -107,15 +191,38 @@ impl Inflater {
 }
 
 impl Stream {
+    fn is_crowded(&self) -> bool {
+        self.has_fixed_codes && self.crossed >= MAX_CROSSED.max(self.read / TRIAL_BYTES)
+    }
+
+    /// A decoder cannot be cloned, so a new one reads the same input.
+    fn fork(&self, search: &mut Search) -> Option<Self> {
+        let input = self.input.clone()?;
+        let (mut decoder, mut rest) = (decoder_for(&input), &input[..]);
+        while !rest.is_empty() {
+            rest = &rest[decoder.write(rest).ok().filter(|&written| written > 0)?..];
+            decoder.flush().ok()?;
+            decoder.output().clear();
+        }
+        let (below, memory) = (self.below.fork(search)?, search.reserve(WEIGHT)?);
+        Some(Self { decoder, below, input: Some(input), _memory: memory, ..*self })
+    }
+
     /// False once the stream has ended, turned out not to be one, or expanded too far.
     fn feed(&mut self, mut bytes: &[u8], search: &mut Search) -> bool {
+        if let (Some([b'x', _]), Some(&first)) = (self.input.as_deref(), bytes.first()) {
+            self.has_fixed_codes = trial::has_fixed_codes(first);
+        }
+        self.input.take_if(|input| input.len() + bytes.len() > MAX_REPLAY);
+        self.input.iter_mut().for_each(|input| input.extend_from_slice(bytes));
         while !bytes.is_empty() {
             // One write inflates at most one buffer, so a bomb is searched piece by piece.
             let written = self.decoder.write(bytes);
             let flushed = self.decoder.flush();
             let output = std::mem::take(self.decoder.output());
+            self.read += written.as_ref().unwrap_or(&0);
             let afford = if self.may_be_image { Search::afford_image } else { Search::afford };
-            if !afford(search, output.len()) {
+            if !afford(search, output.len()) || self.is_crowded() && !search.afford_crowded(output.len() + FEED_COST) {
                 return false;
             }
             self.below.feed(&output, search);

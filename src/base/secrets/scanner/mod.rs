@@ -5,6 +5,7 @@
 
 mod inflate;
 mod radix;
+mod trial;
 mod unescape;
 
 use std::collections::BTreeSet;
@@ -23,11 +24,16 @@ use unescape::{Syntax, Unescaper};
 const DEPTH: Depth = Depth { encodings: 4, compressions: 4 };
 /// For one scanner, and for all of them together. A layer takes up to 4 KiB.
 const MAX_LAYERS: [usize; 2] = [8192, 65_536];
+/// A snapshot is kept for long, so it may have fewer.
+const MAX_SNAPSHOT_LAYERS: usize = 2048;
 /// A stream may inflate to this much, and beyond it to `MAX_EXPANSION` times its own size.
 const FREE_EXPANSION: u64 = 32 << 20;
 const MAX_EXPANSION: u64 = 100;
 /// What images may inflate to on top of that. One of a single colour expands a thousandfold.
 const IMAGE_EXPANSION: u64 = 1 << 30;
+/// What the streams that begin in a crowd of zlib headers may inflate to, and beyond it a share of the stream's size.
+const CROWDED_EXPANSION: u64 = 1 << 20;
+const CROWDED_SHARE: u64 = 4;
 /// A stream that ends in this many bytes of a secret's beginning is probably about to bring the rest.
 const MIN_PREFIX: usize = 4;
 /// Bounds the scratch space of every layer.
@@ -74,16 +80,19 @@ pub struct Scanner {
 
 impl Scanner {
     pub(super) fn new(needles: Arc<Needles>) -> Self {
+        let finders = needles.finders();
         let search = Search {
-            finders: needles.finders(),
+            first_needles: finders.all.len(),
+            finders,
+            layers: [Arc::default(), Arc::clone(&needles.layers)],
             needles,
             hits: Hits::new(),
             latest: Hits::new(),
             is_replay: false,
             allowance: FREE_EXPANSION,
             image_allowance: IMAGE_EXPANSION,
+            crowded_allowance: CROWDED_EXPANSION,
             opaque: None,
-            layers: Arc::default(),
         };
         Self { root: Layer::new(DEPTH), search }
     }
@@ -93,6 +102,7 @@ impl Scanner {
         self.search.finders = self.search.needles.finders();
         for slice in bytes.chunks(SLICE) {
             self.search.allowance += slice.len() as u64 * MAX_EXPANSION;
+            self.search.crowded_allowance += slice.len() as u64 / CROWDED_SHARE;
             self.root.feed(slice, &mut self.search);
         }
     }
@@ -118,13 +128,39 @@ impl Scanner {
     pub fn opaque(&self) -> Option<&'static str> {
         self.search.opaque
     }
+
+    /// `None` if the scanner is too large to copy, is far into a compressed stream, or has left a part unsearched.
+    pub(crate) fn snapshot(&self) -> Option<Snapshot> {
+        let is_small = self.search.layers[0].load(Ordering::Relaxed) <= MAX_SNAPSHOT_LAYERS;
+        // It counts by itself, so that snapshots never use up the layers of scanners that are at work.
+        (is_small && self.opaque().is_none()).then(|| self.fork(Arc::default()).map(Snapshot))?
+    }
+
+    fn fork(&self, all_layers: Arc<AtomicUsize>) -> Option<Self> {
+        let mut search = Search { layers: [Arc::default(), all_layers], ..self.search.clone() };
+        Some(Self { root: self.root.fork(&mut search)?, search })
+    }
+}
+
+/// A scanner as it stood at one place in a stream, from which other streams with the same beginning can be searched.
+pub(crate) struct Snapshot(Scanner);
+
+impl Snapshot {
+    /// `None` if a secret has been added, which that beginning was not searched for.
+    pub(crate) fn resume(&self) -> Option<Scanner> {
+        let Search { needles, first_needles, .. } = &self.0.search;
+        (needles.finders().all.len() == *first_needles).then(|| self.0.fork(Arc::clone(&needles.layers)))?
+    }
 }
 
 /// What all the layers of one scanner share.
+#[derive(Clone)]
 pub(super) struct Search {
     needles: Arc<Needles>,
     /// Taken anew for each chunk, so that a secret added meanwhile is found.
     finders: Arc<Finders>,
+    /// How many needles there were when the stream began.
+    first_needles: usize,
     hits: Hits,
     /// The hits since `hits_in` last returned.
     latest: Hits,
@@ -132,8 +168,10 @@ pub(super) struct Search {
     is_replay: bool,
     allowance: u64,
     image_allowance: u64,
+    crowded_allowance: u64,
     opaque: Option<&'static str>,
-    layers: Arc<AtomicUsize>,
+    /// Its own, and those of all scanners.
+    layers: [Arc<AtomicUsize>; 2],
 }
 
 impl Search {
@@ -163,6 +201,16 @@ impl Search {
         self.afford(bytes - covered as usize)
     }
 
+    /// Pays for the work on a crowded stream. They run out by themselves, so that a real one among them is still read.
+    pub(super) fn afford_crowded(&mut self, bytes: usize) -> bool {
+        let left = self.crowded_allowance.checked_sub(bytes as u64);
+        self.crowded_allowance = left.unwrap_or(0);
+        if left.is_none() {
+            self.give_up("too many compressed streams overlap in it");
+        }
+        left.is_some()
+    }
+
     /// Pays for inflated bytes. False once the stream has expanded too far.
     pub(super) fn afford(&mut self, bytes: usize) -> bool {
         let left = self.allowance.checked_sub(bytes as u64);
@@ -179,7 +227,7 @@ impl Search {
 
     /// Reserves memory for this many layers, if that much is left.
     pub(super) fn reserve(&mut self, layers: usize) -> Option<Reserved> {
-        let counts = [Arc::clone(&self.layers), Arc::clone(&self.needles.layers)];
+        let counts = self.layers.clone();
         let before = counts.each_ref().map(|count| count.fetch_add(layers, Ordering::Relaxed));
         let reserved = Reserved { counts, layers };
         if before.iter().zip(MAX_LAYERS).any(|(before, most)| before + layers > most) {
@@ -232,6 +280,11 @@ impl Below {
         }
     }
 
+    pub(super) fn fork(&self, search: &mut Search) -> Option<Self> {
+        let Some((layer, _)) = self.layer.as_deref() else { return Some(Self::new(self.depth)) };
+        Some(Self { depth: self.depth, layer: Some(Box::new((layer.fork(search)?, search.reserve(1)?))) })
+    }
+
     pub(super) fn is_inside_secret(&self, search: &Search) -> bool {
         self.layer.as_deref().is_some_and(|(layer, _)| layer.is_inside_secret(search))
     }
@@ -262,6 +315,16 @@ impl Layer {
             unescapers.iter_mut().for_each(|unescaper| unescaper.feed(bytes, search));
             radixes.iter_mut().for_each(|radix| radix.feed(bytes, search));
         }
+    }
+
+    fn fork(&self, search: &mut Search) -> Option<Self> {
+        let mut fork = Self { tail: self.tail.clone(), inflater: self.inflater.fork(search)?, decoders: None };
+        if let Some((unescapers, radixes)) = &self.decoders {
+            let unescapers: Option<Vec<_>> = unescapers.iter().map(|unescaper| unescaper.fork(search)).collect();
+            let radixes: Option<Vec<_>> = radixes.iter().map(|radix| radix.fork(search)).collect();
+            fork.decoders = Some((unescapers?.try_into().ok()?, radixes?.try_into().ok()?));
+        }
+        Some(fork)
     }
 
     fn is_inside_secret(&self, search: &Search) -> bool {

@@ -10,6 +10,8 @@ const OTHER: u8 = 0xff;
 const WRAP: u8 = 0xfe;
 /// May wrap a run once it has begun. Otherwise all prose would be base64.
 const GAP: u8 = 0xfd;
+/// The bit that only those three have, in each byte of a group.
+const NO_SYMBOL: u64 = 0x8080_8080_8080_8080;
 
 pub(super) struct Alphabet {
     values: [u8; 256],
@@ -76,8 +78,15 @@ pub(super) struct Radix {
     phases: Vec<Phase>,
 }
 
+/// Symbols in groups of eight, which make a whole number of bytes at every alignment.
+struct Packed<'a> {
+    groups: Vec<u64>,
+    rest: &'a [u8],
+    width: u32,
+}
+
 struct Phase {
-    bits: u32,
+    bits: u64,
     count: u32,
     below: Below,
 }
@@ -95,17 +104,24 @@ impl Radix {
         if self.phases.is_empty() {
             self.phases = self.new_phases().collect();
         }
+        let packed = Packed::new(&symbols, self.alphabet.bits);
         for phase in &mut self.phases {
-            let decoded = phase.decode(&symbols, self.alphabet.bits);
+            let decoded = phase.decode(&packed);
             phase.below.feed(&decoded, search);
         }
+    }
+
+    pub(super) fn fork(&self, search: &mut Search) -> Option<Self> {
+        let phases = self.phases.iter().map(|phase| Some(Phase { below: phase.below.fork(search)?, ..*phase }));
+        Some(Self { waiting: self.waiting.clone(), phases: phases.collect::<Option<_>>()?, ..*self })
     }
 
     pub(super) fn is_inside_secret(&self, search: &Search) -> bool {
         if self.in_run {
             return self.phases.iter().any(|phase| phase.below.is_inside_secret(search));
         }
-        let begins_one = |mut phase: Phase| search.ends_inside_needle(&phase.decode(&self.waiting, self.alphabet.bits));
+        let packed = Packed::new(&self.waiting, self.alphabet.bits);
+        let begins_one = |mut phase: Phase| search.ends_inside_needle(&phase.decode(&packed));
         !self.waiting.is_empty() && self.new_phases().any(begins_one)
     }
 
@@ -124,11 +140,19 @@ impl Radix {
             if !self.in_run && symbols.len() == short_from {
                 bytes = self.alphabet.skip_short_runs(bytes);
             }
+            while let Some((group, rest)) = bytes.split_first_chunk::<8>() {
+                let group = group.map(|byte| values[byte as usize]);
+                if u64::from_ne_bytes(group) & NO_SYMBOL != 0 {
+                    break;
+                }
+                symbols.extend_from_slice(&group);
+                bytes = rest;
+            }
             let mut read = 0;
             for &byte in bytes {
                 read += 1;
                 match values[byte as usize] {
-                    WRAP => {}
+                    WRAP => break,
                     GAP if symbols.len() - short_from >= *shortest || self.in_run => {}
                     GAP | OTHER => break,
                     value => symbols.push(value),
@@ -160,12 +184,32 @@ impl Alphabet {
     }
 }
 
+impl<'a> Packed<'a> {
+    fn new(symbols: &'a [u8], width: u32) -> Self {
+        let (groups, rest) = symbols.as_chunks::<8>();
+        // Neighbours are joined in three rounds: bytes, then pairs, then halves.
+        let pack = |group: &[u8; 8]| {
+            let (bytes, pairs) = (0x00ff_00ff_00ff_00ff, 0x0000_ffff_0000_ffff);
+            let word = u64::from_be_bytes(*group);
+            let word = (word >> 8 & bytes) << width | word & bytes;
+            let word = (word >> 16 & pairs) << (2 * width) | word & pairs;
+            (word >> 32) << (4 * width) | word & 0xffff_ffff
+        };
+        Self { groups: groups.iter().map(pack).collect(), rest, width }
+    }
+}
+
 impl Phase {
-    fn decode(&mut self, symbols: &[u8], width: u32) -> Vec<u8> {
-        let (mut bits, mut count) = (self.bits, self.count);
-        let mut decoded = Vec::with_capacity(symbols.len());
-        for &symbol in symbols {
-            bits = bits << width | u32::from(symbol);
+    fn decode(&mut self, Packed { groups, rest, width }: &Packed<'_>) -> Vec<u8> {
+        let (mut bits, mut count, step) = (self.bits, self.count, *width as usize);
+        let mut decoded = vec![0; groups.len() * step + 8];
+        for (index, group) in groups.iter().enumerate() {
+            bits = bits << (8 * width) | group;
+            decoded[index * step..][..8].copy_from_slice(&(bits >> count << (64 - 8 * width)).to_be_bytes());
+        }
+        decoded.truncate(groups.len() * step);
+        for &symbol in *rest {
+            bits = bits << width | u64::from(symbol);
             count += width;
             if count >= 8 {
                 count -= 8;

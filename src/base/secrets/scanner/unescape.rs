@@ -29,6 +29,10 @@ impl Syntax {
         }
     }
 
+    fn next_marker(self, text: &[u8]) -> Option<usize> {
+        if text.first() == Some(&self.marker()) { Some(0) } else { memchr::memchr(self.marker(), text) }
+    }
+
     /// Appends text that holds no escape.
     fn copy(self, text: &[u8], to: &mut Vec<u8>) {
         let start = to.len();
@@ -92,7 +96,7 @@ impl Unescaper {
         }
         let mut out = Vec::new();
         let (mut from, mut is_first) = (0, true);
-        while let Some(at) = memchr::memchr(self.syntax.marker(), &rest[from..]).map(|at| from + at) {
+        while let Some(at) = self.syntax.next_marker(&rest[from..]).map(|at| from + at) {
             let mut buffer = [0; 4];
             let (meaning, length) = match self.syntax.read(&rest[at..]) {
                 Escape::Byte(byte, length) => {
@@ -114,13 +118,21 @@ impl Unescaper {
                 self.replay(search);
             }
             is_first = false;
-            self.plain(&rest[..at], &mut out);
-            out.append(&mut self.idle);
-            out.extend_from_slice(meaning);
+            if at > 0 {
+                self.plain(&rest[..at], &mut out);
+            }
+            if !self.idle.is_empty() {
+                out.append(&mut self.idle);
+            }
+            meaning.iter().for_each(|&byte| out.push(byte));
             (self.near, rest, from) = (REACH, &rest[at + length..], 0);
         }
         self.plain(rest, &mut out);
         self.below.feed(&out, search);
+    }
+
+    pub(super) fn fork(&self, search: &mut Search) -> Option<Self> {
+        Some(Self { cut: self.cut.clone(), idle: self.idle.clone(), below: self.below.fork(search)?, ..*self })
     }
 
     pub(super) fn is_inside_secret(&self, search: &Search) -> bool {
