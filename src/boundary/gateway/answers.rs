@@ -1,12 +1,13 @@
 //! The text of recent answers, which tells a page token or a signed URL that a host handed out from a stranger's.
 
 use std::collections::VecDeque;
-use std::io::Read;
+use std::io::Write;
 use std::sync::{Arc, Mutex};
 
-use flate2::read::MultiGzDecoder;
+use flate2::write::MultiGzDecoder;
 use http::{Response, header};
 use http_body_util::BodyExt;
+use memchr::memmem::Finder;
 
 use super::io::Body;
 use super::tasks::locked;
@@ -22,8 +23,17 @@ struct Answer {
     /// The answer to a read may be a file that anyone published.
     is_to_a_read: bool,
     headers: Vec<u8>,
+    text: Mutex<Text>,
+}
+
+/// Gzip is inflated by the first look-up that needs it, and only once.
+#[derive(Default)]
+struct Text {
     is_gzipped: bool,
-    body: Mutex<Vec<u8>>,
+    received: usize,
+    /// The body, less what `gzip` has taken.
+    bytes: Vec<u8>,
+    gzip: Option<MultiGzDecoder<Vec<u8>>>,
 }
 
 impl RecentAnswers {
@@ -33,7 +43,8 @@ impl RecentAnswers {
         let is_text = value(header::CONTENT_TYPE).is_none_or(|kind| TEXT_TYPES.iter().any(|text| kind.contains(text)));
         let is_gzipped = value(header::CONTENT_ENCODING) == Some("gzip");
         let headers = response.headers().values().map(|value| value.as_bytes()).collect::<Vec<_>>().join(&b'\n');
-        let answer = Arc::new(Answer { is_to_a_read, headers, is_gzipped, body: Mutex::default() });
+        let answer =
+            Arc::new(Answer { is_to_a_read, headers, text: Mutex::new(Text { is_gzipped, ..Text::default() }) });
         let mut answers = locked(&self.0);
         answers.truncate(MAX_ANSWERS - 1);
         answers.push_front(Arc::clone(&answer));
@@ -44,9 +55,7 @@ impl RecentAnswers {
         response.map(|body| {
             let keeping = body.map_frame(move |frame| {
                 if let (Some(data), Some(answer)) = (frame.data_ref(), answer.upgrade()) {
-                    let mut body = locked(&answer.body);
-                    let room = MAX_ANSWER_BYTES - body.len();
-                    body.extend_from_slice(&data[..data.len().min(room)]);
+                    locked(&answer.text).append(data);
                 }
                 frame
             });
@@ -59,24 +68,61 @@ impl RecentAnswers {
         // A `+` that the client did not escape has been read as a space. Padding has too many spellings to match.
         let value = value.trim_end_matches('=').replace(' ', "+");
         let in_url: String = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
-        let spellings = [in_url.replace("%7E", "~"), in_url, value.replace('/', "\\/"), value];
-        let is_in =
-            |text: &[u8]| spellings.iter().any(|spelling| memchr::memmem::find(text, spelling.as_bytes()).is_some());
+        let mut spellings = vec![in_url.replace("%7E", "~"), in_url, value.replace('/', "\\/"), value];
+        spellings.sort();
+        spellings.dedup();
+        let finders: Vec<_> = spellings.iter().map(Finder::new).collect();
+        let is_in = |text: &[u8]| finders.iter().any(|finder| finder.find(text).is_some());
         let answers: Vec<Arc<Answer>> = locked(&self.0).iter().cloned().collect();
         let mut counted = answers.iter().filter(|answer| counts_reads || !answer.is_to_a_read);
-        counted.any(|answer| is_in(&answer.headers) || is_in(&answer.text()))
+        counted.any(|answer| is_in(&answer.headers) || is_in(locked(&answer.text).plain()))
     }
 }
 
-impl Answer {
-    fn text(&self) -> Vec<u8> {
-        let body = locked(&self.body).clone();
+impl Text {
+    fn append(&mut self, data: &[u8]) {
+        let data = &data[..data.len().min(MAX_ANSWER_BYTES - self.received)];
+        self.received += data.len();
+        self.bytes.extend_from_slice(data);
+    }
+
+    fn plain(&mut self) -> &[u8] {
         if !self.is_gzipped {
-            return body;
+            return &self.bytes;
         }
-        let mut text = Vec::new();
-        // A body that was kept only in part ends in an error, and the text before it still counts.
-        MultiGzDecoder::new(&body[..]).take(MAX_ANSWER_BYTES as u64).read_to_end(&mut text).ok();
-        text
+        let gzip = self.gzip.get_or_insert_with(|| MultiGzDecoder::new(Vec::new()));
+        let bytes = std::mem::take(&mut self.bytes);
+        let mut rest = &bytes[..];
+        while !rest.is_empty() {
+            // One write inflates at most one buffer.
+            match (gzip.write(rest), gzip.flush()) {
+                (Ok(taken @ 1..), Ok(())) if gzip.get_ref().len() < MAX_ANSWER_BYTES => rest = &rest[taken..],
+                // The text before an error still counts, and nothing more is kept.
+                _ => (rest, self.received) = (&[], MAX_ANSWER_BYTES),
+            }
+        }
+        gzip.get_ref()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use flate2::Compression;
+    use flate2::write::GzEncoder;
+
+    use super::*;
+
+    #[test]
+    fn gzip_is_read_as_it_arrives_and_no_further_than_the_limit() {
+        let plain: String = (0..MAX_ANSWER_BYTES / 4).map(|number| format!("{number:07}\n")).collect();
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        encoder.write_all(plain.as_bytes()).unwrap();
+        let mut text = Text { is_gzipped: true, ..Text::default() };
+        for (index, piece) in encoder.finish().unwrap().chunks(50_000).enumerate() {
+            text.append(piece);
+            assert!(text.plain().len() > (index * 50_000).min(MAX_ANSWER_BYTES - 1));
+            assert!(plain.as_bytes().starts_with(text.plain()));
+        }
+        assert!(text.plain().len() < MAX_ANSWER_BYTES + (128 << 10));
     }
 }

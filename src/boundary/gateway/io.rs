@@ -7,6 +7,8 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
+use rustls::NamedGroup;
+use rustls::crypto::CryptoProvider;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -57,8 +59,11 @@ pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds into a static binary without cmake")]
-pub(super) fn cryptography() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+pub(super) fn cryptography() -> std::sync::Arc<CryptoProvider> {
+    let mut provider = rustls::crypto::ring::default_provider();
+    // A client sends a key for its first group. P-384 is many times slower, and most servers then ask for another.
+    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    provider.into()
 }
 
 pub(super) fn whole(bytes: Bytes) -> Body {

@@ -6,11 +6,13 @@
 //!   and `issued` and `answers` remember what hosts have handed out.
 //! - `model` does the same for the model endpoint, through the traits in `provider`. It knows no provider's API.
 //!   `usage` and `refusals` watch its answers, and `sign_in` carries a signer's own requests.
+//!   `conversations` spares it a second search of what a request repeats.
 //! - `mcp` does it for MCP servers outside the jail.
 //! - `upstream` checks addresses and connects.
 //! - `journal` turns every decision into an event before the client hears of it.
 
 mod answers;
+mod conversations;
 mod credential;
 mod exchange;
 mod halt;
@@ -72,6 +74,7 @@ impl Gateway {
             tasks,
             issued: Issued::default(),
             answers: RecentAnswers::default(),
+            conversations: Default::default(),
             body_memory: Arc::new(Semaphore::new(exchange::BODY_MEMORY_KIB)),
             model_requests: AtomicU32::new(0),
             refusals: Default::default(),

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU32;
 use tokio::sync::{Semaphore, watch};
 
 use super::answers::RecentAnswers;
+use super::conversations::Conversations;
 use super::issued::Issued;
 use super::journal::Journal;
 use super::provider::SignerSecrets;
@@ -25,6 +26,7 @@ pub(super) struct Shared {
     pub upstream: Upstream,
     pub issued: Issued,
     pub answers: RecentAnswers,
+    pub conversations: Conversations,
     /// One permit for each KiB of request bodies that may be held in memory.
     pub body_memory: Arc<Semaphore>,
     pub model_requests: AtomicU32,

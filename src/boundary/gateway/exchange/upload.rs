@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, header};
 use http_body_util::BodyExt;
-use hyper::body::{Body as _, Incoming};
+use hyper::body::{Body as _, Frame, Incoming};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
@@ -42,6 +42,8 @@ pub struct Upload {
     whole: Bytes,
     /// The model sees whatever the agent reads, so in its traffic only a real secret is a leak.
     pub is_inference: bool,
+    /// `Some` while a conversation is read, which is searched once it is whole. It collects the trailers.
+    unsearched: Option<Vec<u8>>,
     memory: Option<OwnedSemaphorePermit>,
 }
 
@@ -58,6 +60,7 @@ impl Upload {
             held: BytesMut::new(),
             whole: Bytes::new(),
             is_inference: false,
+            unsearched: None,
             memory: None,
         }
     }
@@ -91,12 +94,27 @@ impl Upload {
 
     /// Reads and searches a body that must be seen whole.
     pub async fn read_whole(&mut self, headers: &HeaderMap, max_bytes: usize) -> Result<Bytes, Halt> {
-        self.begin(headers, max_bytes).await?;
-        self.fill(max_bytes).await?;
+        self.unsearched = self.is_inference.then(Vec::new);
+        let read = match self.begin(headers, max_bytes).await {
+            Ok(()) => self.fill(max_bytes).await,
+            refused => refused,
+        };
+        let body = self.held.split().freeze();
+        // However the reading ended, so that an attempt to leak shows as one.
+        if let Some(trailers) = self.unsearched.take() {
+            let (shared, body) = (Arc::clone(&self.shared), body.clone());
+            let search = move || {
+                let mut scanner = shared.conversations.search(&body, &shared.secrets);
+                scanner.feed(&trailers);
+                Box::new(scanner)
+            };
+            self.judge(search).await?;
+        }
+        read?;
         if !self.has_ended() {
             return Err(uninspectable(&format!("it is over {} MiB", max_bytes >> 20)));
         }
-        self.whole = self.held.split().freeze();
+        self.whole = body;
         Ok(self.whole.clone())
     }
 
@@ -124,6 +142,7 @@ impl Upload {
             held: self.held.split(),
             whole: Bytes::new(),
             fields: self.fields.take(),
+            unsearched: None,
             ..*self
         }
     }
@@ -156,6 +175,9 @@ impl Upload {
         let bytes = self.length.map_or(max_bytes, |length| length.min(max_bytes as u64) as usize);
         let permits = Arc::clone(&self.shared.body_memory).acquire_many_owned((bytes >> 10) as u32 + 64);
         self.memory = Some(permits.await.map_err(|_| Halt::Stopped)?);
+        if self.unsearched.is_some() && self.length.is_some() {
+            self.held.reserve(bytes);
+        }
         let declares_deflate = listed(headers, header::CONTENT_ENCODING).any(|coding| coding == "deflate");
         self.fill(1).await?;
         // Some servers also take deflate with no zlib header, which nothing marks for the scanner.
@@ -176,15 +198,18 @@ impl Upload {
                     return if end.is_none() { self.read_fields(None).await } else { Err(Halt::Incomplete) };
                 }
             };
-            match frame.into_data() {
-                Ok(data) => {
+            // Trailers are searched, and never forwarded.
+            let trailers = |frame: Frame<Bytes>| frame.trailers_ref().map(header_bytes).unwrap_or_default();
+            match (frame.into_data().map_err(trailers), &mut self.unsearched) {
+                (Ok(data), Some(_)) => self.held.extend_from_slice(&data),
+                (Ok(data), None) => {
                     self.held.extend_from_slice(&data);
                     // The search comes first, since it stops a compression bomb.
                     self.search(data.clone()).await?;
                     self.read_fields(Some(data)).await?;
                 }
-                // Trailers are searched, and never forwarded.
-                Err(frame) => self.search(frame.trailers_ref().map(header_bytes).unwrap_or_default().into()).await?,
+                (Err(trailers), Some(unsearched)) => unsearched.extend(trailers),
+                (Err(trailers), None) => self.search(trailers.into()).await?,
             }
         }
         Ok(())
@@ -203,11 +228,16 @@ impl Upload {
 
     async fn search(&mut self, bytes: Bytes) -> Result<(), Halt> {
         let mut scanner = self.scanner.take().unwrap_or_else(|| Box::new(self.shared.secrets.scanner()));
-        // Inflating can take long, and must not hold up other connections.
-        let searching = tokio::task::spawn_blocking(move || {
+        let search = move || {
             scanner.feed(&bytes);
             scanner
-        });
+        };
+        self.judge(search).await
+    }
+
+    async fn judge(&mut self, search: impl FnOnce() -> Box<Scanner> + Send + 'static) -> Result<(), Halt> {
+        // Inflating can take long, and must not hold up other connections.
+        let searching = tokio::task::spawn_blocking(search);
         let scanner = self.scanner.insert(searching.await.map_err(|_| uninspectable("the search failed"))?);
         let mut found = scanner.found();
         found.retain(|found| !(found.decoy && self.is_inference));
