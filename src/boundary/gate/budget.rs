@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-/// How long git gets for one diff, in any run. A reordered file of 50 MB takes it most of a minute.
+/// How long git gets for one diff, in any run. A large file of few different lines, reordered, can take it minutes.
 const MAX_DIFF: Duration = Duration::from_secs(10);
 /// From the interruption until git is given up.
 const DIFF_AFTER_STOP: Duration = Duration::from_secs(2);

@@ -16,6 +16,11 @@ const CONFIG: &str = "[core]\nbare = true\nfsync = none\nprotectNTFS = false\npr
                       [pack]\ncompression = 0\n[fastimport]\nunpackLimit = 0\n";
 const SHA256: &str = "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n";
 
+/// Git's importer takes time in the square of the files in one folder, so it gets this many at a time.
+const BATCH: usize = 1000;
+/// Git's default algorithm is far from linear if many lines were reordered. Longer files get its patience diff.
+const MAX_MYERS_LINES: usize = 5000;
+
 pub struct Differ<'a> {
     pub git: &'a Git,
     /// Where the repository may go. The jail may have filled the first disk.
@@ -28,22 +33,41 @@ pub struct Differ<'a> {
 impl Differ<'_> {
     /// Falls back to replacing whole files if git is too slow, or fails in every folder.
     pub fn append(&self, patch: &mut Patch, pairs: &[FilePair]) -> io::Result<()> {
-        if pairs.is_empty() {
-            return Ok(());
-        }
+        let is_long =
+            |blob: &Option<Blob>| memchr::memchr_iter(b'\n', Blob::bytes_of(blob.as_ref())).count() > MAX_MYERS_LINES;
+        let (long, short): (Vec<_>, Vec<_>) = pairs.iter().partition(|pair| is_long(&pair.old) && is_long(&pair.new));
         let started = Instant::now();
+        for (pairs, algorithm) in [(short, "--diff-algorithm=myers"), (long, "--diff-algorithm=patience")] {
+            pairs.chunks(BATCH).try_for_each(|batch| self.append_batch(patch, batch, algorithm, started))?;
+        }
+        Ok(())
+    }
+
+    fn append_batch(
+        &self,
+        patch: &mut Patch,
+        pairs: &[&FilePair],
+        algorithm: &str,
+        started: Instant,
+    ) -> io::Result<()> {
         let mut cause = "there was no time left for git".to_owned();
         for folder in self.folders.iter().take_while(|_| self.budget.may_diff(started)) {
-            match self.diff(folder, pairs, &|| !self.budget.may_diff(started)) {
+            match self.diff(folder, pairs, algorithm, &|| !self.budget.may_diff(started)) {
                 Ok(output) => return append_output(patch, &output),
                 Err(error) => cause = error.to_string(),
             }
         }
-        patch.fallback = Some(cause);
+        patch.fallback.get_or_insert(cause);
         pairs.iter().try_for_each(|pair| replacement::append(patch, pair, self.sha256))
     }
 
-    fn diff(&self, parent: &Path, pairs: &[FilePair], stopped: &dyn Fn() -> bool) -> io::Result<Vec<u8>> {
+    fn diff(
+        &self,
+        parent: &Path,
+        pairs: &[&FilePair],
+        algorithm: &str,
+        stopped: &dyn Fn() -> bool,
+    ) -> io::Result<Vec<u8>> {
         let folder = tempfile::Builder::new().prefix("patch-").tempdir_in(parent)?;
         let git_dir = folder.path();
         fs::create_dir(git_dir.join("objects"))?;
@@ -54,18 +78,31 @@ impl Differ<'_> {
         let stream = import_stream(tempfile::tempfile_in(git_dir)?, pairs)?;
         let import = ["fast-import", "--quiet", "--depth=0"];
         Git::output_until(self.git.in_own(git_dir).args(import).stdin(stream), stopped)?;
-        let diff = ["diff-tree", "-r", "-z", "--numstat", "--patch", "--binary", "--no-renames", "old", "new", "--"];
+        let diff = [
+            "diff-tree",
+            "-r",
+            "-z",
+            "--numstat",
+            "--patch",
+            "--binary",
+            "--no-renames",
+            algorithm,
+            "old",
+            "new",
+            "--",
+        ];
         Git::output_until(self.git.in_own(git_dir).args(diff), stopped)
     }
 }
 
 /// Two unrelated commits, `old` and `new`, that hold only the changed paths.
-fn import_stream(file: File, pairs: &[FilePair]) -> io::Result<File> {
+fn import_stream(file: File, pairs: &[&FilePair]) -> io::Result<File> {
     let mut stream = BufWriter::new(file);
     let mut listings = [String::new(), String::new()];
     let mut mark = 0;
     for FilePair { path, old, new } in pairs {
-        let quoted: String = path.iter().map(|byte| format!("\\{byte:03o}")).collect();
+        let octal = |byte: &u8| [b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)].map(char::from);
+        let quoted: String = path.iter().flat_map(octal).collect();
         for (blob, listing) in [old, new].into_iter().zip(&mut listings) {
             let Some(Blob { mode, bytes }) = blob else { continue };
             mark += 1;

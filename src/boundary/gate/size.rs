@@ -1,24 +1,30 @@
 //! How large a change may be.
 
+use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::path::Path;
 
 use super::change::Change;
 use super::refusal::refused;
-use crate::base::event::RefusedPath;
+use crate::base::event::{ChangeKind, RefusedPath};
 
 pub const MAX_PATCH_BYTES: u64 = 100 << 20;
 pub const MAX_KEPT_BYTES: u64 = 2 << 30;
 pub const MAX_PATHS: usize = 100_000;
+/// How many paths the patch keeps of a change that has too many.
+const SALVAGED_PATHS: usize = 1000;
 
 /// Takes the largest changes out until the rest fits, so that one huge file does not cost the patch the other work.
 pub fn take_oversize(changes: &mut Vec<Change>) -> Vec<RefusedPath> {
     let mut refusals = Vec::new();
-    changes.sort_by_key(Change::size);
     if changes.len() > MAX_PATHS {
-        let reason = format!("{} paths changed, and the limit is {MAX_PATHS}", changes.len());
+        let (count, kept) = (changes.len(), SALVAGED_PATHS);
+        let reason =
+            format!("{count} paths changed, and the limit is {MAX_PATHS}; the patch has {kept} of them, edits first");
         refusals.push(refused(Path::new("."), reason));
-        changes.truncate(MAX_PATHS);
+        salvage(changes);
     }
+    changes.sort_by_key(Change::size);
     let (mut patch_left, mut kept_left) = (MAX_PATCH_BYTES, MAX_KEPT_BYTES);
     changes.retain(|change| {
         let (left, limit, what) = match change.kept {
@@ -37,6 +43,20 @@ pub fn take_oversize(changes: &mut Vec<Change>) -> Vec<RefusedPath> {
     refusals
 }
 
+/// So many paths are a tool's doing. The agent's own work is in the edits, and in the folders with the fewest changes.
+fn salvage(changes: &mut Vec<Change>) {
+    let mut counts: HashMap<&OsStr, usize> = HashMap::new();
+    let folders = changes.iter().flat_map(|change| change.path.ancestors().skip(1));
+    folders.for_each(|folder| *counts.entry(folder.as_os_str()).or_default() += 1);
+    let rank = |change: &Change| {
+        let crowd: usize = change.path.ancestors().skip(1).map(|folder| counts[folder.as_os_str()]).sum();
+        (change.kind() != ChangeKind::Modified, crowd)
+    };
+    let mut ranked: Vec<_> = changes.iter().enumerate().map(|(index, change)| (rank(change), index)).collect();
+    ranked.sort_unstable();
+    *changes = ranked.iter().take(SALVAGED_PATHS).map(|&(_, index)| changes[index].clone()).collect();
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -50,11 +70,15 @@ mod tests {
 
     #[test]
     fn a_hundred_thousand_paths_pass_and_one_more_is_refused() {
-        let mut changes: Vec<_> = (0..100_000).map(|index| added(&format!("{index:06}"), 1, false)).collect();
+        let mut changes: Vec<_> = (0..100_000).map(|index| added(&format!("modules/{index:06}"), 1, false)).collect();
         assert_eq!(take_oversize(&mut changes), []);
-        changes.push(added("more", 2, false));
-        assert_eq!(take_oversize(&mut changes)[0].reason.raw(), "100001 paths changed, and the limit is 100000");
-        assert_eq!(changes.len(), 100_000);
+        changes[0] = Change { before: changes[0].after.clone(), ..added("modules/zz/edited", 9, false) };
+        changes.push(added("src/deep/new", 9, false));
+        assert!(
+            take_oversize(&mut changes)[0].reason.raw().starts_with("100001 paths changed, and the limit is 100000")
+        );
+        let last: Vec<_> = changes[998..].iter().map(|change| change.path.to_str().unwrap()).collect();
+        assert_eq!(last, ["modules/zz/edited", "src/deep/new"]);
     }
 
     #[test]

@@ -39,31 +39,41 @@ pub struct Copied {
     pub baseline: Baseline,
     /// Outermost first. Their `.git` is not copied.
     pub repositories: Vec<Arc<Repository>>,
-    /// Folders at the top that are empty in the copy, for an overlay to fill.
-    pub lent: Vec<PathBuf>,
+    /// Their folders have moved to the baseline.
+    pub lent: Vec<Lent>,
 }
 
 /// What one visit adds to [`Copied`].
 struct Visited {
     folder: (PathBuf, Folder),
     repository: Option<Arc<Repository>>,
-    lent: Lent,
+    /// The ignored folders in it that may be lent, and so were not entered.
+    ignored: Vec<(PathBuf, Scope)>,
 }
 
 impl Copier<'_> {
     pub fn run(&self) -> Result<Copied> {
-        let visits =
-            parallel::walk((PathBuf::new(), Scope::default()), |(path, scope), found| self.visit(path, scope, found))?;
-        let mut copied = Copied { baseline: Baseline(HashMap::new()), repositories: Vec::new(), lent: Vec::new() };
-        for Visited { folder, repository, lent } in visits {
-            copied.lent.extend(lent.iter().map(|(path, _)| path).filter(|path| path.iter().count() == 1).cloned());
-            copied.baseline.0.extend(lent.into_iter().chain([folder]));
-            copied.repositories.extend(repository);
+        let top = (PathBuf::new(), Scope::default());
+        let mut visits = parallel::walk(top, |(path, scope), found| self.visit(path, scope, true, found))?;
+        let mut ignored = visits.iter_mut().flat_map(|visited| std::mem::take(&mut visited.ignored)).collect();
+        let mut lent = self.overlays.choose(&mut ignored);
+        visits.extend(parallel::walk_all(ignored, |(path, scope), found| self.visit(path, scope, false, found))?);
+        let mut folders: HashMap<_, _> = lent.iter_mut().flat_map(|one| std::mem::take(&mut one.folders)).collect();
+        let mut repositories = Vec::new();
+        for Visited { folder, repository, .. } in visits {
+            folders.extend([folder]);
+            repositories.extend(repository);
         }
-        Ok(copied)
+        Ok(Copied { baseline: Baseline(folders), repositories, lent })
     }
 
-    fn visit(&self, path: PathBuf, mut scope: Scope, found: &mut Vec<(PathBuf, Scope)>) -> Result<Visited> {
+    fn visit(
+        &self,
+        path: PathBuf,
+        mut scope: Scope,
+        lends: bool,
+        found: &mut Vec<(PathBuf, Scope)>,
+    ) -> Result<Visited> {
         let (pair, names) = self.open(&path).or_boundary(copying(&path))?;
         let repository = self.repository_at(&path, &names)?;
         repository.iter().for_each(|repository| scope.begin_repository(Arc::clone(repository)));
@@ -71,9 +81,12 @@ impl Copier<'_> {
         let mut entries = self.copy_entries(&pair, names, &scope, found)?;
         entries.extend(repository.as_ref().map(|_| (".git".into(), Entry::GitDir)));
         let is_top = path.as_os_str().is_empty();
-        let lent = if is_top { self.overlays.choose(found, &scope) } else { Lent::new() };
+        let may_lend = |(path, inner): &mut (PathBuf, Scope)| {
+            lends && scope.takes_rules() && !inner.takes_rules() && !scope.holds_tracked(path)
+        };
+        let ignored = found.extract_if(.., may_lend).collect();
         self.finish(&pair, is_top || repository.is_some()).or_boundary(copying(&path))?;
-        Ok(Visited { folder: (path, Folder { scope, entries }), repository, lent })
+        Ok(Visited { folder: (path, Folder { scope, entries }), repository, ignored })
     }
 
     fn open<'p>(&self, path: &'p Path) -> io::Result<(Pair<'p>, Vec<(OsString, FileType)>)> {

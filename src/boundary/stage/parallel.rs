@@ -22,7 +22,23 @@ pub fn walk<T: Send, R: Send, E: Send>(
     visit: impl Fn(T, &mut Vec<T>) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, E> {
     let mut waiting = Vec::new();
-    let results = vec![visit(first, &mut waiting)?];
+    let first = visit(first, &mut waiting)?;
+    walk_on(waiting, vec![first], visit)
+}
+
+/// [`walk`] from several tasks, in any order.
+pub fn walk_all<T: Send, R: Send, E: Send>(
+    tasks: Vec<T>,
+    visit: impl Fn(T, &mut Vec<T>) -> Result<R, E> + Sync,
+) -> Result<Vec<R>, E> {
+    walk_on(tasks, Vec::new(), visit)
+}
+
+fn walk_on<T: Send, R: Send, E: Send>(
+    waiting: Vec<T>,
+    results: Vec<R>,
+    visit: impl Fn(T, &mut Vec<T>) -> Result<R, E> + Sync,
+) -> Result<Vec<R>, E> {
     let helpers = if waiting.is_empty() { 0 } else { *THREADS - 1 };
     let state = Mutex::new(State { waiting, busy: 0, results: Ok(results) });
     let changed = Condvar::new();
@@ -51,13 +67,16 @@ fn work<T, R, E>(state: &Mutex<State<T, R, E>>, changed: &Condvar, visit: &impl 
         let result = visit(task, &mut found);
         guard = lock(state);
         guard.busy -= 1;
+        let has_news = !found.is_empty() || result.is_err() || guard.busy == 0 && guard.waiting.is_empty();
         guard.waiting.append(&mut found);
         match (result, &mut guard.results) {
             (Ok(result), Ok(results)) => results.push(result),
             (Err(error), results @ Ok(_)) => *results = Err(error),
             (_, Err(_)) => {}
         }
-        changed.notify_all();
+        if has_news {
+            changed.notify_all();
+        }
     }
 }
 

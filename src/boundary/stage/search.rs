@@ -1,14 +1,14 @@
 //! Searches the files that earlier steps wrote into the checkout for the run's secrets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::FileType;
-
 use super::baseline::{Entry, Scope};
 use super::copy::Copied;
-use super::tree::{self, Stamp, Tree};
+use super::overlay::Lent;
+use super::tree::Tree;
 use super::withheld::Withheld;
 use super::writer::Writer;
 use super::{credentials, parallel};
@@ -61,19 +61,17 @@ struct Candidate<'a> {
 impl Search<'_> {
     pub fn run(&self) -> io::Result<Findings> {
         let mut all = Findings::default();
-        let chosen = self.within_budget(self.candidates()?, &mut all);
-        let parts = parallel::walk(None, |candidate: Option<&Candidate<'_>>, tasks| match candidate {
-            Some(candidate) => self.inspect(candidate),
-            None => {
-                tasks.extend(chosen.iter().map(Some));
-                Ok(Findings::default())
-            }
-        })?;
+        let mut candidates = self.candidates()?;
+        candidates.extend(self.lent_candidates(&mut all));
+        let chosen = self.within_budget(candidates, &mut all);
+        let parts = parallel::walk_all(chosen, |candidate, _| self.inspect(&candidate))?;
         for mut part in parts {
             all.held.append(&mut part.held);
             all.unsearched.append(&mut part.unsearched);
         }
-        all.unsearched.extend(self.copied.lent.iter().map(|folder| (folder.clone(), LENT.to_owned())));
+        all.unsearched.extend(
+            self.copied.lent.iter().filter(|one| one.is_at_the_top()).map(|one| (one.path.clone(), LENT.to_owned())),
+        );
         Ok(all)
     }
 
@@ -91,26 +89,36 @@ impl Search<'_> {
                     candidates.push(Candidate { path, size: original.size, scope, is_ignored, is_lent: false });
                 }
             }
-            if self.copied.lent.contains(place) {
-                // The baseline has no entry for the files of a lent folder, unless they are withheld.
-                let open = self.checkout.folder(place)?;
-                for (name, kind) in tree::list(&open)? {
-                    if kind == FileType::RegularFile && !folder.entries.contains_key(&name) {
-                        let (path, size) = (place.join(&name), Stamp::at(&open, &name)?.size);
-                        candidates.push(Candidate { path, size, scope, is_ignored: true, is_lent: true });
-                    }
-                }
-            }
         }
         Ok(candidates)
     }
 
-    /// Steps leave credentials near the top and in files whose names begin with a dot, so those come first.
+    /// No more of them than the budget could pay for, so that a huge folder is not sorted.
+    fn lent_candidates(&self, findings: &mut Findings) -> Vec<Candidate<'_>> {
+        let Copied { lent, baseline, .. } = self.copied;
+        let all = lent
+            .iter()
+            .flat_map(|one| one.files.iter().map(move |(path, size)| (rank(path), path.as_os_str(), *size, one)));
+        let (mut files, most) = (all.collect::<Vec<_>>(), (BUDGETS[1] / FILE_COST) as usize);
+        if files.len() > most {
+            files.select_nth_unstable_by_key(most, |&(rank, path, ..)| (rank, path));
+            let tops: BTreeSet<_> = files.drain(most..).map(|(.., one)| one.path.as_os_str()).collect();
+            findings
+                .unsearched
+                .extend(tops.into_iter().map(|top| (top_of(top.as_ref()).to_owned(), OVER_BUDGET.to_owned())));
+        }
+        let candidate = |(_, path, size, one): (_, &OsStr, _, &Lent)| Candidate {
+            path: path.into(),
+            size,
+            scope: &baseline.0[&one.path].scope,
+            is_ignored: true,
+            is_lent: true,
+        };
+        files.into_iter().map(candidate).collect()
+    }
+
     fn within_budget<'c>(&self, mut candidates: Vec<Candidate<'c>>, findings: &mut Findings) -> Vec<Candidate<'c>> {
-        candidates.sort_by_cached_key(|Candidate { path, .. }| {
-            let has_dot = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-            (path.iter().count().saturating_sub(if has_dot { 2 } else { 0 }), path.clone())
-        });
+        candidates.sort_by_cached_key(|Candidate { path, .. }| (rank(path), path.as_os_str().to_owned()));
         let mut budgets = BUDGETS;
         candidates.retain(|candidate| {
             let (budget, cost) = (&mut budgets[usize::from(candidate.is_ignored)], candidate.size + FILE_COST);
@@ -168,6 +176,13 @@ impl Search<'_> {
         }
         Ok(findings)
     }
+}
+
+/// Steps leave credentials near the top and in files whose names begin with a dot, so those are searched first.
+fn rank(path: &Path) -> usize {
+    let mut names = path.as_os_str().as_encoded_bytes().rsplit(|&byte| byte == b'/');
+    let has_dot = names.next().is_some_and(|name| name.starts_with(b"."));
+    (names.count() + 1).saturating_sub(if has_dot { 2 } else { 0 })
 }
 
 fn top_of(path: &Path) -> &Path {

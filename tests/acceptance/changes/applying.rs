@@ -28,6 +28,20 @@ fn the_checkout_and_a_plain_git_apply_both_get_every_kind_of_change_to_the_byte(
 }
 
 #[test]
+fn a_patch_of_many_files_and_a_long_reordered_one_applies_and_keeps_its_hunks() {
+    // The file `m` and the folder that replaces it fall into different batches.
+    let site = Site::committed("seq 6000 > long; touch m");
+    let ran =
+        site.passes("touch a{1..998}; rm m; mkdir m; seq 2 | tee m/{1..5}; (seq 11 6000; seq 10) > long; touch b");
+    let long = ran.changes.diffstat.iter().find(|stat| stat.path.raw() == "long").unwrap();
+    assert_eq!((ran.files().len(), long.insertions, long.deletions), (1006, 10, 10));
+    let applied = as_git_sees(site.snapshot());
+    site.sh("git clean -qfd; git checkout -q .");
+    site.git_apply(&ran.patch);
+    assert_eq!(as_git_sees(site.snapshot()), applied);
+}
+
+#[test]
 fn line_end_attributes_change_no_byte() {
     let site = Site::committed(
         "echo '*.bat text eol=crlf' > .gitattributes; echo '*.txt text=auto' >> .gitattributes; printf 'a\\r\\n' > run.bat",

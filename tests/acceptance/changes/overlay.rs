@@ -43,6 +43,29 @@ as_both_users! {
         assert_eq!((ran.files(), ran.changes.ignored_dropped), (vec![], 0));
     }
 
+    fn ignored_folders_below_the_top_are_lent_searched_and_show_nothing_around_them(runner) {
+        let mut site = Site::committed_on(
+            runner,
+            "mkdir -p packages/{a,b,c}/src; echo a | tee packages/{a,b,c}/{gone,src/main}; echo node_modules | tee .gitignore packages/b/.gitignore",
+        )
+        .files("{hide: [keys]}");
+        site.runner.set("DEPLOY_TOKEN", "private-0123456789");
+        site.sh(
+            "mkdir -p packages/{a,b}/{keys,node_modules/big}; touch packages/{a,b}/node_modules/big/{1..2500}; cd packages
+            git init -q b; git -C b config http.extraheader 'Authorization: Bearer private-9876543210'
+            echo $DEPLOY_TOKEN | tee .env a/{.env.local,state,keys/id,src/.env} a/node_modules/big/{.netrc,.state,1}; chmod 555 .",
+        );
+        let search = no_match("-rl private .");
+        let ran = site.passes(&format!(
+            "{IS_LENT}; test $(ls packages/b/node_modules/big | wc -l) = 2500; {search}; cd packages
+            mv b/.git /tmp; mv a/src a/lib; mkdir b/.git a/{{src,keys}}; {search}; rmdir b/.git a/{{src,keys}}
+            rm -r a/{{gone,node_modules}}; echo b >> b/src/main; echo new > b/node_modules/big/1; git mv c/src c/lib"
+        ));
+        let changed = ["a/gone", "a/lib/main", "a/src/main", "b/src/main", "c/lib/main", "c/src/main"];
+        assert_eq!(ran.files(), changed.map(|path| format!("packages/{path}")));
+        assert_eq!(site.sh("chmod 755 packages; cat packages/b/node_modules/big/1; grep -rl private packages | wc -l"), "9\n");
+    }
+
     fn claude_codes_own_sandbox_works_on_an_overlay(runner) {
         let mut site = with_modules(runner);
         let command = format!("{IS_LENT} && rm -rf node_modules && git mv src lib && git commit -qm move");

@@ -236,6 +236,23 @@ fn a_public_value_under_a_name_with_key_or_auth_is_no_secret() {
 }
 
 #[test]
+fn a_comment_key_that_names_a_folder_is_no_secret() {
+    let mut site = Site::committed("mkdir -p packages/web-frontend; touch packages/web-frontend/a");
+    // The action hands each input on as a variable.
+    site.runner.set("CORDON_INPUT_COMMENT_KEY", "packages/web-frontend");
+    let outcome =
+        site.runner.cordon(&["run", "--comment-key", "packages/web-frontend", "--comment", "--", "git", "ls-files"]);
+    outcome.ends("passed").says("packages/web-frontend/a");
+}
+
+#[test]
+fn a_leak_names_the_variable_and_the_way_to_clear_it() {
+    let mut site = Site::committed("");
+    site.runner.set("PAYMENTS_KEY", TOKEN);
+    site.ends_untouched(5, &format!("echo {TOKEN}")).said("the secret PAYMENTS_KEY").said("env.pass");
+}
+
+#[test]
 fn neither_a_commit_nor_an_argument_declassifies_a_credential() {
     for name in ["DEPLOY_TOKEN", "ANTHROPIC_API_KEY", "SSH_PRIVATE_KEY"] {
         let mut site = Site::committed("echo acme_payments-service > sonar");
