@@ -88,7 +88,9 @@ fn endless_hosts_fold_into_one_row() {
 
 #[test]
 fn a_report_of_schema_1_opens_whole() {
-    let text = include_str!("../../tests/fixtures/report-schema-1.json");
-    let report: Report = serde_json::from_str(text).unwrap();
-    crate::base::document::assert_keeps(&serde_json::from_str(text).unwrap(), &serde_json::to_value(report).unwrap());
+    let of_a_real_run = include_str!("../../tests/fixtures/82bede4/report.json");
+    for text in [include_str!("../../tests/fixtures/report-schema-1.json"), of_a_real_run] {
+        let report = serde_json::to_value(serde_json::from_str::<Report>(text).unwrap()).unwrap();
+        crate::base::document::assert_keeps(&serde_json::from_str(text).unwrap(), &report);
+    }
 }

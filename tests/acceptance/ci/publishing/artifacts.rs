@@ -66,6 +66,25 @@ fn a_report_of_the_first_release_is_published() {
     assert!(description(&job).contains("I fixed the parser."));
 }
 
+/// `tests/fixtures/82bede4` has what that commit wrote for a run of Claude Code under the policy beside it.
+#[test]
+fn what_a_real_run_of_the_first_release_left_opens_whole_and_is_published() {
+    let left = |name: &str| crate::support::project().join("tests/fixtures/82bede4").join(name);
+    for platform in super::BOTH {
+        let mut job = Job::on(platform);
+        job.write("cordon.yml", fs::read(left("cordon.yml")).unwrap());
+        job.push_main();
+        fs::create_dir_all(job.out()).unwrap();
+        for name in ["report.json", "changes.patch"] {
+            fs::copy(left(name), job.out().join(name)).unwrap();
+        }
+        publish(&job, &[]).exits(0);
+        let branch = &super::branches(&job)[0];
+        assert_eq!(job.on_forge(&["diff", "--name-only", "main", branch]), "README.md\nlogo.bin\nnew.txt");
+        assert!(description(&job).contains("I added the files.") && !description(&job).contains("other files"));
+    }
+}
+
 #[test]
 fn whatever_a_run_protects_is_protected_again() {
     let mut job = Job::on(Github);
