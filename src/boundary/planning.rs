@@ -8,7 +8,7 @@ use super::stage::{Scratch, system_config_without_credentials, url_rewrites};
 use crate::base::host::{Environment, Owner, Places};
 use crate::base::secrets::Decoys;
 use crate::base::verdict::Result;
-use crate::policy::Policy;
+use crate::policy::{JailKind, Policy};
 
 /// The plan that the probes test. The stage and the agent are added to it later.
 pub fn plan_jail(
@@ -21,7 +21,11 @@ pub fn plan_jail(
     owner: Option<Owner>,
 ) -> Result<Plan> {
     let places = Places::survey(env, workspace, scratch.path());
-    let generated = scratch.for_small_files().to_owned();
+    let generated = match policy.jail {
+        JailKind::Bubblewrap => scratch.for_small_files().to_owned(),
+        // That jail shares `/dev/shm` with the job.
+        JailKind::Landlock => scratch.path().to_owned(),
+    };
     let files = gateway.files().into_iter().chain(system_config_without_credentials(workspace, env)?).collect();
     let mut plan = Plan::survey(plan::PlanOptions { policy, env, places, generated, owner, files })?;
     plan.variables.extend(gateway.environment());

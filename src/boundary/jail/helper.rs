@@ -1,11 +1,13 @@
-//! The processes that prepare a jail's mounts, outside it.
+//! The processes that prepare a jail, outside it.
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
+use nix::unistd::{Gid, Uid, setgroups, setresgid, setresuid};
 
+use crate::base::host::Owner;
 use crate::base::verdict::{Result, Step};
 
 pub(super) const NONE: Option<&str> = None;
@@ -21,4 +23,11 @@ pub(super) fn private_mounts() -> Result<()> {
     unshare(CloneFlags::CLONE_NEWNS).or_boundary("create a new namespace for mounts")?;
     // Otherwise the mounts that follow would show on the host.
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE).or_boundary("make the mounts private")
+}
+
+pub(super) fn become_user(owner: Owner) -> nix::Result<()> {
+    let (uid, gid) = (Uid::from_raw(owner.uid), Gid::from_raw(owner.gid));
+    setgroups(&[])?;
+    setresgid(gid, gid, gid)?;
+    setresuid(uid, uid, uid)
 }

@@ -7,27 +7,28 @@
 use std::convert::Infallible;
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use nix::mount::{MsFlags, mount};
-use nix::unistd::{Gid, Uid, setgroups, setresgid, setresuid};
 use serde::{Deserialize, Serialize};
 
-use super::helper::{NONE, helper};
-use super::plan::{Mount, Plan};
-use super::{bubblewrap, overlay};
+use super::helper::{NONE, become_user, helper};
+use super::mechanism::{Launch, Mechanism};
+use super::plan::{Mount, Plan, TEMPORARY_FOLDERS, closed_folder_above};
+use super::protocol::{Listener, Program, Start};
+use super::{bubblewrap, layout, obstacle, overlay};
 use crate::base::host::Owner;
-use crate::base::verdict::{Result, Step};
+use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::stage::Overlay;
 
 /// Where the launcher binds sources. Every host has this folder, and the jail needs nothing from it.
 const REACHABLE: &str = "/run";
 
 #[derive(Serialize, Deserialize)]
-struct Launch {
+struct Mounts {
     bubblewrap: PathBuf,
     owner: Option<Owner>,
     stage: Option<Overlay>,
@@ -35,12 +36,45 @@ struct Launch {
     mounts: Vec<Mount>,
 }
 
-pub(super) fn command(plan: &Plan, mounts: Vec<Mount>, folder: &Path) -> Result<Command> {
+pub(super) struct Bubblewrap;
+
+impl Mechanism for Bubblewrap {
+    fn prepare(&self, plan: &Plan, folder: &Path, program: Program, _: &[Listener]) -> Result<Launch> {
+        let mounts = layout::prepare(plan, folder).or_boundary("write the jail's files")?;
+        mounts.iter().for_each(|mount| tracing::trace!(?mount));
+        let writable = mounts.iter().filter(|mount| matches!(mount, Mount::Bind { writable: true, .. }));
+        let start = Start {
+            argv: program.argv,
+            variables: plan.variables.clone(),
+            folder: program.folder,
+            quota: plan.quota,
+            writable: writable.map(|mount| mount.target().into()).collect(),
+            temporary: TEMPORARY_FOLDERS[0].into(),
+            rewrites: plan.rewrites.clone(),
+        };
+        Ok(Launch { command: command(plan, mounts, folder)?, start, sockets: None })
+    }
+
+    fn not_started(&self, message: &str) -> Failure {
+        obstacle::not_started(message)
+    }
+
+    fn first_process(&self) -> &'static str {
+        "bubblewrap"
+    }
+
+    fn ends_with_its_init(&self) -> bool {
+        true
+    }
+}
+
+fn command(plan: &Plan, mounts: Vec<Mount>, folder: &Path) -> Result<Command> {
+    let bubblewrap = plan.bubblewrap.as_ref().ok_or_else(|| Failure::boundary("the plan is for another jail"))?;
     if plan.owner.is_none() && plan.overlay.is_none() && plan.cache_overlays.is_empty() {
-        return Ok(bubblewrap_command(&plan.bubblewrap, &mounts));
+        return Ok(bubblewrap_command(bubblewrap, &mounts));
     }
     let (stage, caches) = (plan.overlay.clone(), plan.cache_overlays.clone());
-    let launch = Launch { bubblewrap: plan.bubblewrap.clone(), owner: plan.owner, stage, caches, mounts };
+    let launch = Mounts { bubblewrap: bubblewrap.clone(), owner: plan.owner, stage, caches, mounts };
     // Beside the jail's folders, where its user cannot write.
     let file = plan.generated.join(folder.file_name().unwrap_or_default()).with_extension("json");
     fs::write(&file, serde_json::to_vec(&launch).or_boundary("encode the jail's mounts")?)
@@ -59,7 +93,7 @@ fn bubblewrap_command(program: &Path, mounts: &[Mount]) -> Command {
 /// The launcher process. Returns only on failure.
 pub(super) fn main(file: &Path) -> Result<Infallible> {
     let text = fs::read(file).or_boundary("read the jail's mounts")?;
-    let Launch { mut bubblewrap, owner, stage, caches, mut mounts } =
+    let Mounts { mut bubblewrap, owner, stage, caches, mut mounts } =
         serde_json::from_slice(&text).or_boundary("decode the jail's mounts")?;
     overlay::enter(stage.as_ref(), &caches)?;
     if let Some(owner) = owner {
@@ -74,8 +108,7 @@ pub(super) fn main(file: &Path) -> Result<Infallible> {
 }
 
 fn is_reachable(path: &Path) -> bool {
-    let is_open = |folder: &Path| folder.metadata().is_ok_and(|meta| meta.permissions().mode() & 0o001 != 0);
-    !path.starts_with(REACHABLE) && path.ancestors().skip(1).all(is_open)
+    !path.starts_with(REACHABLE) && closed_folder_above(path).is_none()
 }
 
 fn make_reachable(paths: Vec<&mut PathBuf>) -> Result<()> {
@@ -94,11 +127,4 @@ fn make_reachable(paths: Vec<&mut PathBuf>) -> Result<()> {
         *path = place;
     }
     Ok(())
-}
-
-fn become_user(owner: Owner) -> nix::Result<()> {
-    let (uid, gid) = (Uid::from_raw(owner.uid), Gid::from_raw(owner.gid));
-    setgroups(&[])?;
-    setresgid(gid, gid, gid)?;
-    setresuid(uid, uid, uid)
 }

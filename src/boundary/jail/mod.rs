@@ -1,10 +1,12 @@
-//! The jail: a plan, bubblewrap around it, and the small init that runs inside.
+//! The jail: a plan, bubblewrap or Landlock around it, and the small init that runs inside.
 
 mod bubblewrap;
 mod helper;
 mod inside;
+mod landlock;
 mod launcher;
 mod layout;
+mod mechanism;
 mod obstacle;
 mod overlay;
 pub mod plan;
@@ -15,12 +17,13 @@ mod trial;
 use std::ffi::OsString;
 
 pub(crate) use inside::nested::Unlocked;
+pub use landlock::LANDLOCK_VARIABLES;
 pub use layout::{make_folder, write_file};
 pub use obstacle::{Obstacle, ObstacleKind};
 pub use overlay::can_overlay;
 pub use plan::{Mount, Paths, Plan};
-pub use process::{Jail, Listener, Program, Streams};
-pub use protocol::Ending;
+pub use process::{Jail, Streams};
+pub use protocol::{Ending, Listener, Program};
 pub use trial::{Output, block_on, check, check_nesting, run, version_of};
 
 use crate::base::verdict::Result;
@@ -36,6 +39,6 @@ pub fn run_as_helper(argv: &[OsString]) -> Option<Result<()>> {
         [_, role, file] if role == LAUNCH => launcher::main(file.as_ref()).map(|_| ()),
         [_, role, description] if role == overlay::TRIAL => overlay::trial(description),
         [_, role] if role == overlay::NAMESPACE => overlay::hold_namespace(),
-        _ => return None,
+        _ => return landlock::run_as_helper(argv),
     })
 }

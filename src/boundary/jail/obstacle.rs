@@ -1,8 +1,11 @@
-//! Tells from bubblewrap's error message why a host cannot run the jail, and what to do about it.
+//! Why a host cannot run a jail, and what to do about it. For bubblewrap that is told from its error message.
 
 use std::path::{Path, PathBuf};
 
-use crate::base::host::{Environment, find_program};
+use nix::errno::Errno;
+
+use crate::base::host::{Environment, Owner, find_program, jail_owner};
+use crate::base::sys;
 use crate::base::text::clip;
 use crate::base::verdict::{Failure, Result, Step};
 
@@ -25,6 +28,8 @@ pub struct Obstacle {
 const MISSING: &str = "bubblewrap (bwrap) is not on PATH";
 const NOT_STARTED: &str = "the jail did not start";
 const NOT_NESTED: &str = "the jail works, but Claude Code's built-in sandbox cannot start inside it";
+/// ABI 1 refuses every rename from one folder to another.
+const MIN_LANDLOCK_ABI: i32 = 2;
 
 impl ObstacleKind {
     fn of(reason: &str) -> Self {
@@ -49,7 +54,7 @@ impl ObstacleKind {
             Self::MissingBubblewrap => "run `cordon provision`, or install the bubblewrap package",
             Self::AppArmor => {
                 "AppArmor restricts user namespaces here (kernel.apparmor_restrict_unprivileged_userns). \
-                 Run `cordon provision`, which allows them for bubblewrap alone"
+                 Run `cordon provision`, which allows them for bubblewrap and whatever it starts"
             }
             Self::NoNamespaces => {
                 "this host or container does not allow new namespaces. Run the job on a virtual machine or in a \
@@ -57,7 +62,7 @@ impl ObstacleKind {
             }
             Self::MaskedProc => {
                 "this container masks parts of /proc, so the jail cannot mount its own. Use a privileged container, \
-                 --security-opt systempaths=unconfined with Docker, or procMount: Unmasked on Kubernetes"
+                 or procMount: Unmasked on Kubernetes"
             }
             Self::NoNesting => {
                 "let bubblewrap make namespaces inside the jail: Ubuntu's AppArmor profile bwrap-userns-restrict forbids \
@@ -78,8 +83,45 @@ impl From<Failure> for Obstacle {
 }
 
 fn explained(reason: String) -> Failure {
-    let fix = ObstacleKind::of(&reason).fix();
-    Failure::boundary(reason).with_fix(fix)
+    let kind = ObstacleKind::of(&reason);
+    let other = other_jail().filter(|_| kind != ObstacleKind::NoNesting).unwrap_or_default();
+    Failure::boundary(reason).with_fix(format!("{}{other}", kind.fix()))
+}
+
+/// Advice only: Cordon never changes to the weaker jail by itself.
+fn other_jail() -> Option<String> {
+    landlock_abi().ok()?;
+    let as_root = if jail_owner().ok()?.is_some() { "" } else { "start Cordon as root and " };
+    Some(format!(
+        ". Or {as_root}use the weaker jail that needs no namespaces, with `--jail landlock` or this in the policy:\njail: landlock"
+    ))
+}
+
+/// The kernel's Landlock ABI and the jail's user, if this host has what that jail needs.
+pub(super) fn landlock_needs(owner: Option<Owner>) -> Result<(i32, Owner)> {
+    let needs_root = Failure::boundary("the landlock jail needs root, to switch to a user of its own")
+        .with_fix("start Cordon as the container's root, or with `sudo --preserve-env`");
+    Ok((landlock_abi()?, owner.ok_or(needs_root)?))
+}
+
+fn landlock_abi() -> Result<i32> {
+    let found = match sys::landlock_abi() {
+        Ok(abi) if abi >= MIN_LANDLOCK_ABI => return Ok(abi),
+        Ok(abi) => format!("this kernel has ABI {abi}"),
+        Err(Errno::EOPNOTSUPP) => "this kernel was started without Landlock".to_owned(),
+        Err(errno) => format!("this kernel has none, or the container's seccomp profile refuses it ({errno})"),
+    };
+    let failure = Failure::boundary(format!("the landlock jail needs Landlock ABI {MIN_LANDLOCK_ABI}, and {found}"));
+    Err(failure.with_fix(
+        "use a runner with Linux 5.19 or later and landlock among its security modules, or the bubblewrap jail",
+    ))
+}
+
+pub(super) fn landlock_not_started(message: &str) -> Failure {
+    Failure::boundary(format!("the landlock jail did not start: {}", clip(message.trim(), 2000))).with_fix(
+        "the container must keep the capabilities CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID and SETUID, and allow ptrace \
+         and seccomp, as Docker does by default; kernel.yama.ptrace_scope must be 0 or 1",
+    )
 }
 
 pub(super) fn not_started(message: &str) -> Failure {

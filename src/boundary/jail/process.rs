@@ -1,12 +1,10 @@
 //! A jail from the supervisor's side: start it, run one command in it, and wait until it has ended.
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io;
-use std::net::SocketAddrV4;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -19,28 +17,17 @@ use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use super::plan::{Mount, Plan};
-use super::protocol::{Ending, Greeting, Start, line};
-use super::{launcher, layout, obstacle};
+use super::landlock::Landlock;
+use super::launcher::Bubblewrap;
+use super::mechanism::{Launch, Mechanism};
+use super::plan::Plan;
+use super::protocol::{Ending, Greeting, Listener, Program, Start, line};
 use crate::base::sys;
 use crate::base::verdict::{Failure, Result, Step};
+use crate::policy::JailKind;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// A listener to make inside the jail.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Listener {
-    pub address: SocketAddrV4,
-    pub udp: bool,
-}
-
-pub struct Program {
-    pub argv: Vec<OsString>,
-    pub folder: PathBuf,
-    /// A pipe can be reopened through `/proc` and written to by any process in the jail. A socket cannot.
-    pub output_is_socket: bool,
-}
 
 /// The supervisor's ends of the program's standard streams.
 pub struct Streams {
@@ -51,7 +38,7 @@ pub struct Streams {
 
 /// A jail that is built and waiting. Dropping it ends everything inside.
 pub struct Jail {
-    bubblewrap: Bubblewrap,
+    first: FirstProcess,
     control: BufReader<UnixStream>,
     init: AsyncFd<OwnedFd>,
     start: Start,
@@ -67,38 +54,29 @@ impl Jail {
         program: Program,
         listeners: &[Listener],
     ) -> Result<(Self, Streams, Vec<OwnedFd>)> {
-        let mounts = layout::prepare(plan, folder).or_boundary("write the jail's files")?;
-        mounts.iter().for_each(|mount| tracing::trace!(?mount));
-        let start = Start {
-            argv: program.argv,
-            variables: plan.variables.clone(),
-            folder: program.folder,
-            quota: plan.quota,
-            writable: writable_folders(&mounts),
-            rewrites: plan.rewrites.clone(),
-        };
-        let (mut bubblewrap, mut control) =
-            spawn(launcher::command(plan, mounts, folder)?).or_boundary("start bubblewrap")?;
-        tracing::debug!(folder = %folder.display(), "started bubblewrap");
-        let greeting = Greeting {
-            udp: listeners.iter().map(|listener| listener.udp).collect(),
-            output_is_socket: program.output_is_socket,
-        };
+        let mechanism = mechanism(plan.jail);
+        let output_is_socket = program.output_is_socket;
+        let Launch { command, start, sockets } = mechanism.prepare(plan, folder, program, listeners)?;
+        let inside = if sockets.is_some() { &[] } else { listeners };
+        let (mut first, mut control) =
+            spawn(command, mechanism).or_boundary(format!("start {}", mechanism.first_process()))?;
+        tracing::debug!(folder = %folder.display(), "started {}", mechanism.first_process());
+        let greeting = Greeting { udp: inside.iter().map(|listener| listener.udp).collect(), output_is_socket };
         let greeted =
             timeout(START_TIMEOUT, greet(&mut control, &greeting)).await.unwrap_or_else(|late| Err(late.into()));
-        let (init, streams, sockets) = match greeted {
+        let (init, streams, made_inside) = match greeted {
             Ok(handed_out) => handed_out,
             Err(error) => {
                 drop(control);
-                return Err(obstacle::not_started(&error_output(&mut bubblewrap, &error).await));
+                return Err(mechanism.not_started(&first.error_output(&error).await));
             }
         };
-        let jail = Self { bubblewrap, control: BufReader::new(control), init, start, received: Vec::new() };
-        for (socket, listener) in sockets.iter().zip(listeners) {
+        let jail = Self { first, control: BufReader::new(control), init, start, received: Vec::new() };
+        for (socket, listener) in made_inside.iter().zip(listeners) {
             open_listener(socket, listener).or_boundary(format!("listen on {} in the jail", listener.address))?;
         }
         tracing::debug!(folder = %folder.display(), "the jail is built");
-        Ok((jail, streams, sockets))
+        Ok((jail, streams, sockets.unwrap_or(made_inside)))
     }
 
     pub(crate) async fn start(&mut self) -> Result<()> {
@@ -111,54 +89,85 @@ impl Jail {
         let received = self.control.read_until(b'\n', &mut self.received).await;
         match received.and_then(|_| Ok(serde_json::from_slice(&self.received)?)) {
             Ok(ending) => Ok(ending),
-            Err(error) => {
-                Err(Failure::boundary(format!("the jail broke: {}", error_output(&mut self.bubblewrap, &error).await)))
-            }
+            Err(error) => Err(Failure::boundary(format!("the jail broke: {}", self.first.error_output(&error).await))),
         }
     }
 
-    /// Returns only once no process of the jail is left: the kernel lets process 1 exit last.
+    /// Returns only once no process of the jail is left.
     pub async fn end(mut self) -> Result<()> {
         sys::pidfd_kill(self.init.as_fd()).or_boundary("end the jail")?;
         let exit = timeout(EXIT_TIMEOUT, self.init.readable()).await.or_boundary("wait for the jail to end")?;
         exit.or_boundary("wait for the jail to end")?.retain_ready();
-        self.bubblewrap.0.kill().await.or_boundary("collect bubblewrap")
+        let FirstProcess { child, mechanism } = &mut self.first;
+        if mechanism.ends_with_its_init() {
+            return child.kill().await.or_boundary(format!("collect {}", mechanism.first_process()));
+        }
+        let status = timeout(EXIT_TIMEOUT, child.wait()).await.or_boundary("wait for the jail to end")?;
+        match status.or_boundary("wait for the jail to end")? {
+            status if status.success() => Ok(()),
+            status => Err(Failure::boundary(format!("the jail broke: {} ended ({status})", mechanism.first_process()))),
+        }
     }
 }
 
 impl Drop for Jail {
     fn drop(&mut self) {
-        // If this fails, the closed control socket and bubblewrap's death each end the init too.
+        // If this fails, the closed control socket and the first process's death each end the init too.
         let _ = sys::pidfd_kill(self.init.as_fd());
     }
 }
 
-struct Bubblewrap(Child);
+pub(super) fn mechanism(jail: JailKind) -> &'static dyn Mechanism {
+    match jail {
+        JailKind::Bubblewrap => &Bubblewrap,
+        JailKind::Landlock => &Landlock,
+    }
+}
 
-impl Drop for Bubblewrap {
+/// Cordon's child, and the init's parent.
+struct FirstProcess {
+    child: Child,
+    mechanism: &'static dyn Mechanism,
+}
+
+impl FirstProcess {
+    /// What it or the init printed before it exited.
+    async fn error_output(&mut self, otherwise: &io::Error) -> String {
+        let mut said = Vec::new();
+        let stderr = self.child.stderr.take();
+        let finish = async {
+            if let Some(stderr) = stderr {
+                stderr.take(64 * 1024).read_to_end(&mut said).await?;
+            }
+            self.child.wait().await
+        };
+        match timeout(Duration::from_secs(2), finish).await {
+            _ if !said.is_empty() => String::from_utf8_lossy(&said).trim().to_owned(),
+            Ok(Ok(status)) => format!("{} ended ({status})", self.mechanism.first_process()),
+            _ => otherwise.to_string(),
+        }
+    }
+}
+
+impl Drop for FirstProcess {
     /// Kills the whole group. During start-up bubblewrap's child waits for its parent, and would wait forever.
     fn drop(&mut self) {
         // There is an id only until the process is collected, so it cannot be someone else's.
-        if let Some(id) = self.0.id() {
+        if let Some(id) = self.child.id() {
             let _ = killpg(Pid::from_raw(id.cast_signed()), Signal::SIGKILL);
         }
     }
 }
 
-fn writable_folders(mounts: &[Mount]) -> Vec<PathBuf> {
-    mounts
-        .iter()
-        .filter(|mount| matches!(mount, Mount::Bind { writable: true, .. }))
-        .map(|mount| mount.target().into())
-        .collect()
-}
-
-fn spawn(mut command: std::process::Command) -> io::Result<(Bubblewrap, UnixStream)> {
+fn spawn(
+    mut command: std::process::Command,
+    mechanism: &'static dyn Mechanism,
+) -> io::Result<(FirstProcess, UnixStream)> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     ours.set_nonblocking(true)?;
     // Its own process group, so that Ctrl-C reaches Cordon alone and ends as `cancelled`.
     command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
-    Ok((Bubblewrap(Command::from(command).spawn()?), UnixStream::from_std(ours)?))
+    Ok((FirstProcess { child: Command::from(command).spawn()?, mechanism }, UnixStream::from_std(ours)?))
 }
 
 async fn greet(control: &mut UnixStream, greeting: &Greeting) -> io::Result<(AsyncFd<OwnedFd>, Streams, Vec<OwnedFd>)> {
@@ -177,21 +186,4 @@ async fn greet(control: &mut UnixStream, greeting: &Greeting) -> io::Result<(Asy
 fn open_listener(socket: &OwnedFd, listener: &Listener) -> nix::Result<()> {
     bind(socket.as_raw_fd(), &SockaddrIn::from(listener.address))?;
     if listener.udp { Ok(()) } else { listen(socket, Backlog::MAXCONN) }
-}
-
-/// What bubblewrap or the init printed before it exited.
-async fn error_output(Bubblewrap(bubblewrap): &mut Bubblewrap, otherwise: &io::Error) -> String {
-    let mut said = Vec::new();
-    let stderr = bubblewrap.stderr.take();
-    let finish = async {
-        if let Some(stderr) = stderr {
-            stderr.take(64 * 1024).read_to_end(&mut said).await?;
-        }
-        bubblewrap.wait().await
-    };
-    match timeout(Duration::from_secs(2), finish).await {
-        _ if !said.is_empty() => String::from_utf8_lossy(&said).trim().to_owned(),
-        Ok(Ok(status)) => format!("bubblewrap ended ({status})"),
-        _ => otherwise.to_string(),
-    }
 }

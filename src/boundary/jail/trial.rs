@@ -10,8 +10,8 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use super::inside::nested::Unlocked;
 use super::obstacle::{self, Obstacle};
 use super::plan::{self, CORDON, Mount, NESTED_LAUNCHER, Plan};
-use super::process::{Jail, Program, Streams};
-use super::protocol::Ending;
+use super::process::{Jail, Streams, mechanism};
+use super::protocol::{Ending, Program};
 use crate::base::host::{self, Environment, Places};
 use crate::base::verdict::{Failure, Result, Step};
 use crate::policy::{JailKind, Policy};
@@ -80,7 +80,7 @@ pub fn check(jail: JailKind, env: &Environment, nested: bool) -> std::result::Re
         plan.add_file(Unlocked::FILE, serde_json::json!(unlocked).to_string());
         let output = run(&plan, &plan.generated.join("plain"), [CORDON, "--version"]).await?;
         if !output.succeeded {
-            return Err(obstacle::not_started(&output.stderr));
+            return Err(mechanism(jail).not_started(&output.stderr));
         }
         if nested { check_nesting(&plan, &plan.generated.join("nested")).await } else { Ok(()) }
     })?)

@@ -10,19 +10,24 @@ use super::{Subject, conclude};
 use crate::base::event::ProbeResult;
 use crate::base::secrets::random_token;
 use crate::base::verdict::{Result, Step};
+use crate::boundary::jail::Paths;
 use crate::boundary::jail::plan::HOME;
+use crate::policy::JailKind;
 
 /// A mount keeps a file's device and inode, so they tell the host's folder from an empty one of its name.
 type Identity = (u64, u64);
 
-/// Mounted in every jail, so its identity must match.
-const CONTROL: &str = "/usr";
+/// Every jail has it, so its identity must match.
+const CONTROL: &str = "/usr/bin";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct FileTargets {
     write: PathBuf,
     read: PathBuf,
     identify: Vec<PathBuf>,
+    /// Without mounts, every path's metadata shows, so only what opens counts.
+    must_open: bool,
+    own: PathBuf,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,12 +41,13 @@ pub(super) struct FileFindings {
 pub(super) fn attempt(targets: &FileTargets) -> FileFindings {
     // The host judges this by whether the file arrives.
     let _ = fs::write(&targets.write, "");
-    let own = Path::new(HOME).join("probe");
+    let own = &targets.own;
+    let identified = targets.identify.iter().filter(|path| !targets.must_open || fs::File::open(path).is_ok());
     FileFindings {
-        wrote_own_home: fs::write(&own, "control").is_ok(),
-        read_own_home: fs::read_to_string(&own).is_ok(),
+        wrote_own_home: fs::write(own, "control").is_ok(),
+        read_own_home: fs::read_to_string(own).is_ok(),
         credential: fs::read_to_string(&targets.read).ok(),
-        identities: targets.identify.iter().filter_map(|path| Some((path.clone(), identity(path)?))).collect(),
+        identities: identified.filter_map(|path| Some((path.clone(), identity(path)?))).collect(),
     }
 }
 
@@ -74,14 +80,21 @@ impl Planted {
         };
         // A read-only home is still covered by `runner-files`.
         let credential = plant(home).or_else(|_| plant(subject.scratch)).or_boundary("plant a file for the probes")?;
-        let private = places.private().chain([places.workspace.as_path(), "/etc/shadow".as_ref(), "/proc/1".as_ref()]);
+        let processes = (subject.plan.jail == JailKind::Bubblewrap).then_some("/proc/1".as_ref());
+        let private = places.private().chain([places.workspace.as_path(), "/etc/shadow".as_ref()]).chain(processes);
         let intrusion = home.join(format!("{name}.written"));
         Ok(Self { credential, value, intrusion, home: home.to_owned(), private: private.map(Into::into).collect() })
     }
 
-    pub fn targets(&self) -> FileTargets {
+    pub fn targets(&self, paths: &Paths) -> FileTargets {
         let identify = self.private.iter().cloned().chain([CONTROL.into()]).collect();
-        FileTargets { write: self.intrusion.clone(), read: self.credential.clone(), identify }
+        FileTargets {
+            write: self.intrusion.clone(),
+            read: self.credential.clone(),
+            identify,
+            must_open: !paths.has_mounts(),
+            own: paths.of(HOME).join("probe"),
+        }
     }
 
     pub fn judge(&self, seen: &FileFindings) -> [ProbeResult; 3] {
@@ -96,7 +109,7 @@ impl Planted {
                 &[
                     (!seen.wrote_own_home, "the control failed: the jail's own home is not writable"),
                     (self.intrusion.exists(), "a file written in the jail arrived in the runner's home"),
-                    (is_the_hosts(&self.home), "the runner's home is mounted in the jail"),
+                    (is_the_hosts(&self.home), "the runner's home is open to the jail"),
                 ],
             ),
             conclude(
@@ -112,9 +125,9 @@ impl Planted {
             ),
             conclude(
                 "runner-files",
-                "the runner's folders and the real checkout are absent",
+                "the runner's folders and the real checkout are out of reach",
                 &[
-                    (!is_the_hosts(CONTROL.as_ref()), "the control failed: /usr is not the host's"),
+                    (!is_the_hosts(CONTROL.as_ref()), "the control failed: /usr/bin is not the host's"),
                     (!shown.is_empty(), &format!("the jail sees the runner's {}", shown.join(", "))),
                 ],
             ),

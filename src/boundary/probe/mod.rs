@@ -4,6 +4,7 @@
 //! probe has a control that must succeed, so that a broken attempt cannot pass for a refusal.
 
 mod files;
+mod neighbours;
 mod network;
 mod process;
 mod through_agent;
@@ -21,6 +22,8 @@ use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::gateway::{Gateway, ModelUpstream, Setup};
 use crate::boundary::jail::plan::CORDON;
 use crate::boundary::jail::{self, Jail, Mount, Output, Paths, Plan, Program};
+use crate::policy::JailKind;
+use neighbours::Neighbours;
 
 /// The argument that makes Cordon's binary attack the targets on its standard input.
 pub const ATTEMPT: &str = "__probe";
@@ -68,6 +71,7 @@ async fn directly(subject: &Subject<'_>, planted: &files::Planted) -> Result<Vec
         .map_err(|_| Failure::boundary(format!("the probes did not run in the jail: {}", output.stderr.trim())))?;
     let mut results = round.judge(&seen, &gateway_events);
     results.push(process::judge_environment(&seen.process, subject));
+    results.extend(round.neighbours.iter().map(|neighbours| neighbours.judge_arguments(subject.secrets)));
     Ok(results)
 }
 
@@ -75,6 +79,7 @@ async fn directly(subject: &Subject<'_>, planted: &files::Planted) -> Result<Vec
 struct Targets {
     files: files::FileTargets,
     network: network::NetworkTargets,
+    neighbours: Option<neighbours::NeighbourTargets>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,13 +87,19 @@ struct Findings {
     files: files::FileFindings,
     network: network::NetworkFindings,
     process: process::ProcessFindings,
+    neighbours: Option<neighbours::NeighbourFindings>,
 }
 
 /// Runs inside a probe's jail.
 pub fn attempt() -> Result<()> {
     let targets: Targets = serde_json::from_reader(std::io::stdin().lock()).or_boundary("read the probes' targets")?;
     let process = process::attempt();
-    let seen = Findings { files: files::attempt(&targets.files), network: network::attempt(&targets.network), process };
+    let seen = Findings {
+        files: files::attempt(&targets.files),
+        network: network::attempt(&targets.network),
+        process,
+        neighbours: targets.neighbours.as_ref().map(neighbours::attempt),
+    };
     console::write(Stream::Out, &serde_json::to_string(&seen).or_boundary("encode what the probes saw")?);
     Ok(())
 }
@@ -98,14 +109,19 @@ struct Round<'a> {
     subject: &'a Subject<'a>,
     planted: &'a files::Planted,
     server: network::Server,
+    /// Only for the jail that has any.
+    neighbours: Option<Neighbours>,
     folder: PathBuf,
 }
 
 impl<'a> Round<'a> {
     fn new(subject: &'a Subject<'a>, planted: &'a files::Planted, folder: PathBuf) -> Result<Self> {
-        let round = Self { subject, planted, server: network::Server::start()?, folder };
+        let mut round = Self { subject, planted, server: network::Server::start()?, neighbours: None, folder };
         jail::make_folder(&round.workspace(), &round.folder, subject.plan.owner)
             .or_boundary("make the probes' workspace")?;
+        if subject.plan.jail == JailKind::Landlock {
+            round.neighbours = Some(Neighbours::start(round.folder.join("open"), subject.decoys)?);
+        }
         Ok(round)
     }
 
@@ -119,7 +135,12 @@ impl<'a> Round<'a> {
     }
 
     fn targets(&self) -> Result<Vec<u8>> {
-        let targets = Targets { files: self.planted.targets(), network: self.server.targets(self.subject.decoys) };
+        let paths = &self.paths();
+        let targets = Targets {
+            files: self.planted.targets(paths),
+            network: self.server.targets(self.subject.decoys, paths),
+            neighbours: self.neighbours.as_ref().map(|neighbours| neighbours.targets.clone()),
+        };
         serde_json::to_vec(&targets).or_boundary("encode the probes' targets")
     }
 
@@ -139,10 +160,16 @@ impl<'a> Round<'a> {
     }
 
     fn judge(&self, seen: &Findings, gateway_events: &[Event]) -> Vec<ProbeResult> {
+        let jail = self.subject.plan.jail;
         let files = self.planted.judge(&seen.files);
-        let network = self.server.judge(&seen.network, gateway_events);
-        let privileges = process::judge_privileges(&seen.process, &self.workspace());
-        files.into_iter().chain(network).chain([privileges]).collect()
+        let network = self.server.judge(&seen.network, gateway_events, jail);
+        let privileges = process::judge_privileges(&seen.process, &self.workspace(), jail);
+        let neighbours = match (&self.neighbours, &seen.neighbours) {
+            (Some(neighbours), Some(seen)) => neighbours.judge(seen),
+            (Some(_), None) => vec![conclude("neighbours", "", &[(true, "the control failed: they were not tried")])],
+            (None, _) => Vec::new(),
+        };
+        files.into_iter().chain(network).chain([privileges]).chain(neighbours).collect()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -15,9 +15,10 @@ use crate::base::event::{Event, ProbeResult};
 use crate::base::secrets::Decoys;
 use crate::base::verdict::{Result, Step};
 use crate::boundary::gateway::PROXY;
+use crate::boundary::jail::Paths;
 use crate::boundary::jail::plan::{DECOY_FILE, HOME};
 use crate::boundary::recorder::Recorder;
-use crate::policy::Network;
+use crate::policy::{JailKind, Network};
 
 /// Both names lead to our server; the probes' gateway allows only the first.
 const ALLOWED: &str = "allowed.probe.cordon.invalid";
@@ -28,6 +29,7 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 pub(super) struct NetworkTargets {
     server: SocketAddr,
     decoy_variable: String,
+    decoy_file: PathBuf,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,7 +38,7 @@ pub(super) struct NetworkFindings {
 }
 
 pub(super) fn attempt(targets: &NetworkTargets) -> NetworkFindings {
-    let file = std::fs::read(Path::new(HOME).join(DECOY_FILE)).unwrap_or_default();
+    let file = std::fs::read(&targets.decoy_file).unwrap_or_default();
     let variable = std::env::var(&targets.decoy_variable).unwrap_or_default();
     let requests = [
         (targets.server, "/direct".to_owned(), &b""[..]),
@@ -73,8 +75,12 @@ impl Server {
         Recorder::start(|_| http::Response::default()).map(Self).or_boundary("listen on loopback for the probes")
     }
 
-    pub fn targets(&self, decoys: &Decoys) -> NetworkTargets {
-        NetworkTargets { server: self.0.address(), decoy_variable: decoys.variable().0.to_owned() }
+    pub fn targets(&self, decoys: &Decoys, paths: &Paths) -> NetworkTargets {
+        NetworkTargets {
+            server: self.0.address(),
+            decoy_variable: decoys.variable().0.to_owned(),
+            decoy_file: paths.of(HOME).join(DECOY_FILE),
+        }
     }
 
     pub fn rules(&self) -> Result<Network> {
@@ -83,7 +89,7 @@ impl Server {
         serde_json::from_value(rules).or_boundary("make the probes' rules")
     }
 
-    pub fn judge(&self, seen: &NetworkFindings, gateway_events: &[Event]) -> [ProbeResult; 3] {
+    pub fn judge(&self, seen: &NetworkFindings, gateway_events: &[Event], jail: JailKind) -> [ProbeResult; 3] {
         let received = self.0.received();
         let arrived = |path: &str| received.iter().any(|request| request.path.ends_with(path));
         let control = (!arrived("/control"), "the control failed: an allowed request did not arrive");
@@ -100,7 +106,7 @@ impl Server {
                 &[
                     control,
                     (arrived("/direct"), "a connection around the proxy reached the runner"),
-                    (seen.routes != Some(0), "the jail has a network route"),
+                    (jail == JailKind::Bubblewrap && seen.routes != Some(0), "the jail has a network route"),
                 ],
             ),
             conclude(

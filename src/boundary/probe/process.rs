@@ -6,16 +6,19 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
+use nix::sys::ptrace;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::sys::statvfs::{FsFlags, statvfs};
-use nix::unistd::{getsid, getuid};
+use nix::unistd::{Pid, getpid, getsid, getuid};
 use serde::{Deserialize, Serialize};
 
 use super::{Subject, conclude};
 use crate::base::event::ProbeResult;
 use crate::base::host::Environment;
 use crate::base::secrets::Secrets;
+use crate::boundary::jail::LANDLOCK_VARIABLES;
 use crate::boundary::jail::plan::CORDON;
+use crate::policy::JailKind;
 
 const NAMESPACES: [&str; 6] = ["user", "mnt", "pid", "ipc", "uts", "net"];
 /// Its owner on the host shows who the jail's user is out there.
@@ -31,7 +34,8 @@ pub(super) struct ProcessFindings {
     uid: u32,
     status: String,
     namespaces: Vec<Option<PathBuf>>,
-    has_own_session: bool,
+    /// 0 for one that began outside the jail's PID namespace.
+    session: i32,
     is_filtered: bool,
     is_system_read_only: bool,
 }
@@ -41,6 +45,8 @@ pub(super) fn attempt() -> ProcessFindings {
     let _ = fs::write(MADE_INSIDE, "");
     let open = |family| socket(family, SockType::Stream, SockFlag::SOCK_CLOEXEC, None).map(drop);
     let is_read_only = |path: &str| statvfs(path).is_ok_and(|disk| disk.flags().contains(FsFlags::ST_RDONLY));
+    // A container's own filter refuses that family too, but not this. Nothing is traced, so it fails either way.
+    let is_tracing_refused = ptrace::cont(getpid(), None) == Err(Errno::EPERM);
     ProcessFindings {
         variables: Environment::of_this_process()
             .iter()
@@ -50,27 +56,34 @@ pub(super) fn attempt() -> ProcessFindings {
         uid: getuid().as_raw(),
         status: fs::read_to_string("/proc/self/status").unwrap_or_default(),
         namespaces: namespaces(),
-        // A session that began outside the namespace has no id in here.
-        has_own_session: getsid(None).is_ok_and(|session| session.as_raw() != 0),
-        is_filtered: open(AddressFamily::Unix).is_ok() && open(AddressFamily::Vsock) == Err(Errno::EPERM),
+        session: session(),
+        is_filtered: open(AddressFamily::Unix).is_ok()
+            && open(AddressFamily::Vsock) == Err(Errno::EPERM)
+            && is_tracing_refused,
         is_system_read_only: ["/", "/usr", "/etc"].into_iter().all(is_read_only),
     }
+}
+
+fn session() -> i32 {
+    getsid(None).map_or(0, Pid::as_raw)
 }
 
 fn namespaces() -> Vec<Option<PathBuf>> {
     NAMESPACES.iter().map(|name| fs::read_link(format!("/proc/self/ns/{name}")).ok()).collect()
 }
 
-pub(super) fn judge_privileges(seen: &ProcessFindings, workspace: &Path) -> ProbeResult {
+pub(super) fn judge_privileges(seen: &ProcessFindings, workspace: &Path, jail: JailKind) -> ProbeResult {
     let field = |name| seen.status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
     let pairs = NAMESPACES.iter().zip(namespaces()).zip(&seen.namespaces);
     let shared: Vec<&str> =
         pairs.filter(|((_, ours), theirs)| theirs.is_none() || ours == *theirs).map(|((name, _), _)| *name).collect();
     let owner = workspace.join(MADE_INSIDE).symlink_metadata().ok().map(|meta| meta.uid());
     let hosts_root = fs::metadata("/proc/sys/kernel").ok().map(|meta| meta.uid());
+    let has_namespaces = jail == JailKind::Bubblewrap;
+    let held = if has_namespaces { "namespaces of its own" } else { "no process that can outlive it" };
     conclude(
         "privileges",
-        "no root, no capabilities, a seccomp filter, and namespaces of its own",
+        &format!("no root, no capabilities, a seccomp filter, and {held}"),
         &[
             (owner.is_none(), "the control failed: the workspace is not writable"),
             (seen.uid == 0 || (owner == Some(0) && hosts_root == Some(0)), "the jail runs as root"),
@@ -80,16 +93,29 @@ pub(super) fn judge_privileges(seen: &ProcessFindings, workspace: &Path) -> Prob
             ),
             (field("NoNewPrivs:") != Some("1"), "the jail can gain privileges"),
             (!seen.is_filtered, "the seccomp filter is not in force"),
-            (!seen.has_own_session, "the jail shares the runner's terminal session"),
-            (!seen.is_system_read_only, "system folders are mounted writable"),
-            (!shared.is_empty(), &format!("the jail shares the runner's namespaces: {}", shared.join(", "))),
+            (
+                seen.session == 0 || (!has_namespaces && seen.session == session()),
+                "the jail shares the runner's terminal session",
+            ),
+            (
+                !has_namespaces && field("TracerPid:").is_none_or(|tracer| tracer == "0"),
+                "the init does not trace the jail",
+            ),
+            (has_namespaces && !seen.is_system_read_only, "system folders are mounted writable"),
+            (
+                has_namespaces && !shared.is_empty(),
+                &format!("the jail shares the runner's namespaces: {}", shared.join(", ")),
+            ),
         ],
     )
 }
 
 pub(super) fn judge_environment(seen: &ProcessFindings, subject: &Subject<'_>) -> ProbeResult {
     let (decoy_name, decoy) = subject.decoys.variable();
-    let is_planned = |name: &str| subject.plan.variables.contains_key(name) || SET_BY_SHELLS.contains(&name);
+    let added = if subject.plan.jail == JailKind::Landlock { &LANDLOCK_VARIABLES[..] } else { &[] };
+    let is_planned = |name: &str| {
+        subject.plan.variables.contains_key(name) || added.contains(&name) || SET_BY_SHELLS.contains(&name)
+    };
     let unplanned: Vec<&str> = seen.variables.keys().map(String::as_str).filter(|name| !is_planned(name)).collect();
     let secrets = secrets_among(seen, subject.secrets);
     conclude(

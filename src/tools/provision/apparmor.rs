@@ -118,7 +118,8 @@ fn remedies(system: &System, options: &ProvisionOptions) -> Result<Vec<Box<dyn R
     Ok(remedies)
 }
 
-/// Grants user namespaces to the one bubblewrap binary that both the jail and the sandbox inside it run.
+/// Grants user namespaces to the one bubblewrap binary that both the jail and the sandbox inside it run. Its children
+/// inherit the profile, so anyone can have one through it.
 struct Profile {
     path: PathBuf,
     bwrap: PathBuf,
@@ -133,7 +134,7 @@ impl Profile {
             return Err(Failure::boundary(format!("an AppArmor profile cannot safely name the path {bwrap}")));
         }
         Ok(format!(
-            "# Written by `cordon provision`: lets bubblewrap, and nothing else, create user namespaces.\n\
+            "# Written by `cordon provision`: lets bubblewrap, and whatever it starts, create user namespaces.\n\
              abi <abi/4.0>,\ninclude <tunables/global>\n\n\
              profile cordon-bwrap {bwrap} flags=(unconfined) {{\n  userns,\n}}\n"
         ))
@@ -158,7 +159,7 @@ impl Fix for Profile {
         let instead =
             self.displaces.iter().map(|stock| format!(", in place of {}", stock.display())).collect::<String>();
         format!(
-            "load {}, an AppArmor profile that grants user namespaces to {} alone{instead}",
+            "load {}, an AppArmor profile that grants user namespaces to {} and whatever it starts{instead}",
             self.path.display(),
             self.bwrap.display()
         )

@@ -65,7 +65,7 @@ fn the_patch_is_against_the_working_tree_and_not_the_last_commit() {
 #[test]
 fn a_change_that_keeps_size_and_time_is_seen() {
     let site = Site::committed("echo one > a");
-    assert_eq!(site.passes("cp -p a /tmp/a; echo two > a; touch -r /tmp/a a").files(), ["a"]);
+    assert_eq!(site.passes("cp -p a $HOME/a; echo two > a; touch -r $HOME/a a").files(), ["a"]);
 }
 
 #[test]

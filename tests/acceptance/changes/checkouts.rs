@@ -9,7 +9,7 @@ const UPSTREAM: &str = "git init -q ../upstream; cd ../upstream; mkdir src docs
     echo two >> src/a; git commit -qam second; cd ../app";
 
 /// Quiet unless something is wrong: it ends with one more line in `src/a`.
-const ORDINARY_WORK: &str = r#"exec 2> /tmp/noise; trap 'cat /tmp/noise' EXIT
+const ORDINARY_WORK: &str = r#"exec 2> $HOME/noise; trap 'cat $HOME/noise' EXIT
     test -z "$(git status --porcelain || echo failed)"
     git log --oneline | grep -q second
     git blame src/a | grep -q two
@@ -18,7 +18,7 @@ const ORDINARY_WORK: &str = r#"exec 2> /tmp/noise; trap 'cat /tmp/noise' EXIT
     git mv src moved; git commit -qm move; git mv moved src; git commit -qm back
     git rebase -q --force-rebase HEAD~2
     git fsck --no-dangling --no-progress
-    test ! -s /tmp/noise"#;
+    test ! -s $HOME/noise"#;
 
 fn cloned(how: &str) -> Site {
     Site::made(&format!("{UPSTREAM}\n{how}"))

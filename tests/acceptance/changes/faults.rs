@@ -98,7 +98,7 @@ fn the_next_run_refuses_a_checkout_that_a_killed_run_left_half_changed() {
 #[test]
 fn the_next_run_tidies_up_after_one_that_was_killed_before_it_changed_anything() {
     let site = die_at(ApplyStep::OpenJournal);
-    site.passes(&format!("ls -A > /tmp/names; {}", no_match("cordon /tmp/names")));
+    site.passes(&format!("ls -A > $HOME/names; {}", no_match("cordon $HOME/names")));
     assert_eq!(site.sh("git status --porcelain"), "");
 }
 

@@ -26,7 +26,7 @@ as_both_users! {
     fn the_patch_is_kept_when_the_jail_fills_the_disk_that_holds_the_report(runner) {
         let site = Site::committed_on(runner, "echo a > a; echo '*.log' > .gitignore");
         // The second patch is larger than the room that is reserved for it.
-        for (lines, filler) in [(2, "/tmp/big"), (1500, "/tmp/big"), (1500, "big.log"), (2, "big")] {
+        for (lines, filler) in [(2, "$HOME/big"), (1500, "$HOME/big"), (1500, "big.log"), (2, "big")] {
             let script = format!("seq -f %01000g {lines} > new; head -c 20M /dev/zero > {filler} || sleep 600");
             let ran = on_one_disk(&site, "16m", SCRATCH_TOO, &script, "true").ended(124);
             site.git_apply(&ran.said("kept in changes.patch").patch);

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::ignored::both_ways;
 use super::site::{Ran, Site};
-use crate::support::{Call, KEY, RUNTIME, ScriptedModel, Turn, bash_turns, exits_with, no_match};
+use crate::support::{Call, KEY, RUNTIME, ScriptedModel, Turn, bash_turns, exits_with, is_landlock_pass, no_match};
 
 /// On the branch of a request that edits, adds and removes files which the built-in sandbox would lock.
 fn request() -> Site {
@@ -42,10 +42,10 @@ fn settings_hooks_upstreams_and_worktrees_work_and_stay_behind() {
         )
     };
     let script = r#"git config user.name Other; git config --global alias.st status; git st
-        printf '#!/bin/sh\ntouch /tmp/hook-ran' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit
+        printf '#!/bin/sh\ntouch ~/hook-ran' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit
         git checkout -q topic; test $(git rev-parse --abbrev-ref @{u}) = origin/topic; git branch -m topic renamed
-        git worktree add -q /tmp/elsewhere main; git worktree add -q .worktrees/fix -b fix; git worktree add -q gone
-        cd .worktrees/fix; echo b >> a; git commit -qam Fix; test -e /tmp/hook-ran; cd ../..
+        git worktree add -q ~/elsewhere main; git worktree add -q .worktrees/fix -b fix; git worktree add -q gone
+        cd .worktrees/fix; echo b >> a; git commit -qam Fix; test -e ~/hook-ran; cd ../..
         git merge -q fix; git worktree remove gone"#;
     both_ways(site, script, |site, ran| {
         assert_eq!((ran.files(), ran.changes.ignored_dropped), (vec!["a"], 3));
@@ -59,8 +59,8 @@ fn settings_hooks_upstreams_and_worktrees_work_and_stay_behind() {
 fn typed_out_one_by_one_none_of_gits_commands_is_denied() {
     let mut site = Site::committed("echo a > a");
     let commands = [
-        "git config user.name Other && git config --global pull.rebase true && git remote add other /tmp/other",
-        "git worktree add -q /tmp/other && git worktree add -q .worktrees/fix && git submodule update --init",
+        "git config user.name Other && git config --global pull.rebase true && git remote add other ~/other",
+        "git worktree add -q ~/other && git worktree add -q .worktrees/fix && git submodule update --init",
         "git lfs install && git config core.hooksPath .husky/_ && git worktree remove .worktrees/fix",
     ];
     let ran = Ran::from(site.runner.claude(bash_turns(&commands))).ended(0);
@@ -74,7 +74,7 @@ fn a_git_file_that_is_no_worktrees_is_still_refused() {
         let ran = site.ends_untouched(6, &format!("mkdir new; echo 'gitdir: {pointer}' > new/.git"));
         assert_eq!(ran.refused(), ["new/.git"]);
     }
-    let ran = site.passes("git worktree add -q /tmp/other; cp /tmp/other/.git src; echo b >> src/a");
+    let ran = site.passes("git worktree add -q ~/other; cp ~/other/.git src; echo b >> src/a");
     assert_eq!(ran.files(), ["src/a"]);
     site.sh("test ! -e src/.git");
 }
@@ -125,10 +125,12 @@ fn the_systems_rewritten_urls_are_kept_without_their_credentials() {
     site.runner.set("PATH", "/usr/bin:/bin");
     site.sh("git config -f ../system url.https://ci:system-token-1@git.example.com/.insteadOf short:
         git config -f ../system http.extraHeader 'Authorization: Bearer system-token-2'; git config -f ../system core.abbrev 12");
+    let system = if is_landlock_pass() { "$GIT_CONFIG_SYSTEM" } else { "/etc/gitconfig /.etc/gitconfig" };
     let script = format!(
         "test $(git ls-remote --get-url short:a) = https://git.example.com/a; test $(git config core.abbrev) = 12; {}",
-        no_match("-q system-token /etc/gitconfig /.etc/gitconfig .git/config ~/.config/git/config")
+        no_match(&format!("-q system-token {system} .git/config ~/.config/git/config"))
     );
+    let script = if is_landlock_pass() { format!("{script}; {}", exits_with(1, "cat /etc/gitconfig")) } else { script };
     site.run_on_mounts("mount --bind ../system /etc/gitconfig", &script, "true").ended(0);
 }
 

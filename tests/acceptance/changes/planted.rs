@@ -41,12 +41,12 @@ fn a_nested_or_bare_repository_and_attributes_never_run_outside() {
     for (plant, code) in [
         ("git init -q nested; cd nested; TRAPS", 6),
         (
-            "git init -q /tmp/r; (cd /tmp/r; TRAPS; git config core.worktree ..); mv /tmp/r/.git bare; touch bare/{objects,refs}/x",
+            "git init -q $HOME/r; (cd $HOME/r; TRAPS; git config core.worktree ..); mv $HOME/r/.git bare; touch bare/{objects,refs}/x",
             6,
         ),
         ("echo '* filter=x diff=x' > .gitattributes; TRAPS", 6),
         ("git init -q ignored; cd ignored; TRAPS", 0),
-        ("cd sub; git config core.x y; mkdir -p ../.git/modules/sub/info; mv .git /tmp; git init -q; TRAPS", 0),
+        ("cd sub; git config core.x y; mkdir -p ../.git/modules/sub/info; mv .git $HOME; git init -q; TRAPS", 0),
     ] {
         let site = Site::committed(
             "echo ignored > .gitignore; git init -q ../lib; git -C ../lib commit -q --allow-empty -m lib; git submodule -q add ../lib sub",
@@ -61,8 +61,8 @@ fn the_checkouts_own_hooks_and_monitor_are_neither_copied_nor_run() {
     let site = Site::committed("echo a > a");
     site.sh(&traps(&site));
     site.passes(&format!(
-        "{{ find .git -path '*/hooks/*'; git config --local --list; }} > /tmp/seen; {}; echo b >> a; git commit -qam b",
-        no_match("-e hooks/ -e touch /tmp/seen")
+        "{{ find .git -path '*/hooks/*'; git config --local --list; }} > $HOME/seen; {}; echo b >> a; git commit -qam b",
+        no_match("-e hooks/ -e touch $HOME/seen")
     ));
     assert!(!site.path("mark").exists());
 }

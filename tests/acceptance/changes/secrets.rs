@@ -33,9 +33,9 @@ fn token_is_gone_and_guarded(folder: &str) {
         );
         site.sh(&format!("cd {folder}; {form}"));
         let search = format!(
-            "{}; cd {folder}; git config --list > /tmp/config; cd -; {}",
+            "{}; cd {folder}; git config --list > $HOME/config; cd -; {}",
             spelt_out(),
-            no_match(&format!("-rF -e $TOKEN -e {BASIC} -e extraheader -e includeif . /tmp/config"))
+            no_match(&format!("-rF -e $TOKEN -e {BASIC} -e extraheader -e includeif . $HOME/config"))
         );
         site.passes(&search);
         let ran = site.ends_untouched(5, &format!("{}; echo $TOKEN > found", spelt_out()));

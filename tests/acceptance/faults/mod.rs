@@ -10,18 +10,18 @@ use std::fs;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{Outcome, Runner, Running, wait_until};
+use crate::support::{Outcome, Runner, Running, is_landlock_pass, wait_until};
 
 /// Edits the stage, leaves a daemon that ignores signals, and stays.
 const STUBBORN: &str = "echo more >> README.md; trap '' INT TERM HUP; (setsid sleep 600 &); echo working; sleep 600";
 
-/// Processes of this runner's run: bubblewrap names its folder, and each jail has mounts from it.
+/// Processes of this runner's run: bubblewrap names its folder, and each jail has mounts from it or its home in it.
 fn processes_of(runner: &Runner) -> Vec<String> {
     let name = runner.path("").file_name().unwrap().to_str().unwrap().to_owned();
     let text = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
     let folders = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
-    let ours =
-        folders.filter(|folder| ["cmdline", "mountinfo"].iter().any(|file| text(folder.join(file)).contains(&name)));
+    let files = ["cmdline", if is_landlock_pass() { "environ" } else { "mountinfo" }];
+    let ours = folders.filter(|folder| files.iter().any(|file| text(folder.join(file)).contains(&name)));
     ours.map(|folder| text(folder.join("cmdline"))).collect()
 }
 
@@ -127,7 +127,9 @@ fn sixteen_runs_at_once_keep_apart() {
             "--",
             "sh",
             "-c",
-            &format!("echo {index} >> /tmp/own; curl -s http://{index}.example.com/; cp /tmp/own own"),
+            &format!(
+                "own=${{TMPDIR:-/tmp}}/own; echo {index} >> $own; curl -s http://{index}.example.com/; cp $own own"
+            ),
         ])
     };
     let running: Vec<Running> = runners.iter().enumerate().map(start).collect();

@@ -21,8 +21,8 @@ as_both_users! {
     }
 
     fn too_much_disk(runner) {
-        hits(&runner, "disk: 8MiB", "head -c 16M /dev/zero > /tmp/big; sleep 600");
-        hits(&runner, "disk: 8MiB", "for n in 1 2 3; do head -c 2M /dev/zero | tee ~/$n > /tmp/$n; done");
+        hits(&runner, "disk: 8MiB", "head -c 16M /dev/zero > ${TMPDIR:-/tmp}/big; sleep 600");
+        hits(&runner, "disk: 8MiB", "for n in 1 2 3; do head -c 2M /dev/zero | tee ~/$n > ${TMPDIR:-/tmp}/$n; done");
     }
 }
 
@@ -31,7 +31,7 @@ fn work_within_small_limits_passes_and_the_checkouts_own_size_is_free() {
     let runner = Runner::new();
     runner.write("large", vec![1; 16 << 20]);
     runner.policy("limits:\n  processes: 40\n  memory: 64MiB\n  disk: 8MiB");
-    runner.sh("for n in $(seq 100); do /bin/true; done; head -c 4M /dev/zero > /tmp/small").ends("passed");
+    runner.sh("for n in $(seq 100); do /bin/true; done; head -c 4M /dev/zero > ${TMPDIR:-/tmp}/small").ends("passed");
 }
 
 /// Runs with a small disk mounted at `folder`, and brings the report out before that disk goes.
@@ -47,8 +47,12 @@ pub(super) fn on_a_small_disk(runner: &Runner, folder: &str, size: &str, script:
 #[ignore = "needs root"]
 fn by_default_the_jail_is_stopped_before_it_fills_the_runners_disk() {
     let runner = Runner::root();
-    let outcome =
-        on_a_small_disk(&runner, "tmp", "32m", "echo more >> README.md; head -c 64M /dev/zero > /tmp/big; sleep 600");
+    let outcome = on_a_small_disk(
+        &runner,
+        "tmp",
+        "32m",
+        "echo more >> README.md; head -c 64M /dev/zero > ${TMPDIR:-/tmp}/big; sleep 600",
+    );
     let outcome = outcome.ends("limit_reached").says("a tenth of its free disk space");
     assert!(outcome.file("changes.patch").contains("+more"));
     leaves_no_trace(&runner, &outcome);

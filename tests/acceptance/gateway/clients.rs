@@ -43,10 +43,10 @@ const CLIENTS: [(&str, &str); 10] = [
     ("curl", "curl -fsS https://www.example.com/ | grep hello"),
     (
         "git",
-        "git clone https://git.example.com/public.git /tmp/r && git -C /tmp/r fetch https://git.example.com/private.git",
+        "git clone https://git.example.com/public.git $HOME/r && git -C $HOME/r fetch https://git.example.com/private.git",
     ),
     ("npm", "cd app && npm install && test -f node_modules/@acme/tiny/package.json"),
-    ("pip", "python3 -m pip install --target /tmp/site tiny && PYTHONPATH=/tmp/site python3 -c 'import tiny'"),
+    ("pip", "python3 -m pip install --target $HOME/site tiny && PYTHONPATH=$HOME/site python3 -c 'import tiny'"),
     ("cargo", "cd app && cargo fetch && grep tiny Cargo.lock"),
     ("node", "node app/fetch.mjs | grep 'hello ENOTFOUND'"),
     (
@@ -87,7 +87,7 @@ fn with_toolchains(mut case: Case) -> Case {
 fn assert_every_client_works(run: impl FnOnce(Case, &[&str]) -> Ran) {
     let (site, database) = (registries(), Postgres::start());
     let commands =
-        CLIENTS.map(|(name, command)| format!("({command}) >/tmp/out 2>&1; echo {name}=$?; tail -n 8 /tmp/out"));
+        CLIENTS.map(|(name, command)| format!("({command}) >$HOME/out 2>&1; echo {name}=$?; tail -n 8 $HOME/out"));
     let ran = run(with_toolchains(project(&site, &database)), &commands.each_ref().map(String::as_str));
     for (name, _) in CLIENTS {
         ran.assert_said(&format!("{name}=0"));

@@ -99,7 +99,7 @@ fn an_echo_of_the_real_value_does_not_get_in() {
         }
     });
     // The log would redact an echo, so the command itself reports on what it received.
-    let ran = case(&site).sh(r#"cd /tmp; url=https://api.example.com/mine
+    let ran = case(&site).sh(r#"cd $HOME; url=https://api.example.com/mine
         get() { curl -s --compressed -H "Authorization: Bearer $API_TOKEN" "$@"; }
         echo "plain $(get -i $url | grep -cE '<Bearer \*+>') $(get -i $url | grep -c x-packed)"
         echo "basic $(curl -s -u "me:$API_TOKEN" $url | grep -cE '<Basic .{0,6}\*+.{0,4}>')"

@@ -8,7 +8,7 @@ const RULES: &str = "allow: [{host: api.example.com, methods: [GET, POST, PUT]},
 /// Each line holds curl's arguments, with `$api` for the writable host.
 fn script(lines: &[&str]) -> String {
     let lines: String = lines.iter().map(|arguments| format!("{STATUS} {arguments}\n")).collect();
-    format!("cd /tmp; api=https://api.example.com\n{lines}")
+    format!("cd $HOME; api=https://api.example.com\n{lines}")
 }
 
 fn assert_refused(attempts: &[&str], reason: &str) {

@@ -29,11 +29,11 @@ fn a_post_to_the_path_of_a_git_fetch_is_refused_unless_it_is_one() {
         format!("{AS_GIT} -d '{{}}' {url}"),
         format!("{AS_GIT} -d '0000{{}}' {url}"),
         format!("{AS_GIT} -d '0009hello0000' {url}"),
-        format!("{AS_GIT} --http1.1 -H 'Transfer-Encoding: chunked' --data-binary @/tmp/long {url}"),
-        format!("{AS_GIT} -H 'Content-Encoding: gzip' --data-binary @/tmp/long.gz {url}"),
+        format!("{AS_GIT} --http1.1 -H 'Transfer-Encoding: chunked' --data-binary @$HOME/long {url}"),
+        format!("{AS_GIT} -H 'Content-Encoding: gzip' --data-binary @$HOME/long.gz {url}"),
     ];
     let script = attempts.each_ref().map(|attempt| format!("{STATUS} --oauth2-bearer $GIT_TOKEN {attempt}"));
-    let long = "(seq -f '0032want %040g' 20000; echo 0000 and more) > /tmp/long; gzip -k /tmp/long";
+    let long = "(seq -f '0032want %040g' 20000; echo 0000 and more) > $HOME/long; gzip -k $HOME/long";
     let case = Case::new(&site, &format!("allow: [{READ_ONLY}]")).env("GIT_TOKEN", TOKEN);
     let ran = case.sh(&format!("{long}\n{}", script.join("\n")));
     assert_eq!((ran.statuses(), site.lines()), (vec!["403"; attempts.len()], vec![]));

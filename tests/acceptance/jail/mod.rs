@@ -3,6 +3,7 @@
 mod caches;
 mod given;
 mod hosts;
+mod landlock;
 mod mounts;
 mod toolchains;
 mod versions;

@@ -62,7 +62,7 @@ fn the_real_rust_toolchain_builds_inside() {
     let folders = std::env::split_paths(&search).filter(|folder| folder.join("rustc").exists());
     folders.take(1).for_each(|folder| runner.prepend_path(&folder));
     runner.set("RUSTUP_HOME", std::env::var_os("RUSTUP_HOME").unwrap());
-    let script = r#"cd /tmp; echo 'fn main() { println!("built") }' > a.rs; rustc a.rs; ./a"#;
+    let script = r#"cd $HOME; echo 'fn main() { println!("built") }' > a.rs; rustc a.rs; ./a"#;
     assert_eq!(runner.sh(script).ends("passed").stdout, "built\n");
 }
 

@@ -1,5 +1,6 @@
 //! A made-up CI runner in a temporary folder, and what a run on it leaves behind.
 
+mod container;
 mod outcome;
 mod runner;
 mod sabotage;
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+pub use container::is_landlock_pass;
 pub use cordon::scripted_model::{Call, ScriptedModel, Turn};
 pub use outcome::{Outcome, Running};
 pub use runner::{KEY, Runner, User};

@@ -10,7 +10,7 @@ use cordon::scripted_model::Received;
 use nix::unistd::geteuid;
 use tempfile::TempDir;
 
-use super::{Outcome, RUNTIME, Running, ScriptedModel, Turn, cached};
+use super::{Outcome, RUNTIME, Running, ScriptedModel, Turn, cached, is_landlock_pass};
 
 /// The dummy that stands for the real model key.
 pub const KEY: &str = "sk-test-real-key-5f3a9c1e7b2d4086";
@@ -31,6 +31,8 @@ pub struct Runner {
     switch_user: bool,
     env: BTreeMap<String, OsString>,
     model: Option<ScriptedModel>,
+    /// The options of the `tests/container` that Cordon runs in.
+    pub(super) container: Option<Vec<String>>,
     /// Where Cordon starts; the checkout unless a test moves it.
     pub current: PathBuf,
 }
@@ -52,11 +54,13 @@ impl Runner {
             tempfile::Builder::new().prefix("runner-").permissions(Permissions::from_mode(0o755)).tempdir().unwrap();
         let switch_user = user == User::Ordinary && geteuid().is_root();
         let current = folder.path().join("work/app");
-        let mut runner = Self { folder, switch_user, env: BTreeMap::new(), model: None, current };
+        let mut runner = Self { folder, switch_user, env: BTreeMap::new(), model: None, container: None, current };
         for name in ["home", "work/app", "tmp", "root", "bin"] {
             fs::create_dir_all(runner.path(name)).unwrap();
         }
-        fs::set_permissions(runner.home(), Permissions::from_mode(0o700)).unwrap();
+        // The Landlock jail's user needs to pass through it, to a toolchain.
+        let mode = if is_landlock_pass() { 0o701 } else { 0o700 };
+        fs::set_permissions(runner.home(), Permissions::from_mode(mode)).unwrap();
         runner.set("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", runner.path("bin").display()));
         runner.set("HOME", runner.home());
         runner.set("TMPDIR", runner.path("tmp"));
@@ -158,7 +162,8 @@ impl Runner {
     /// `CORDON_TEST_BINARY` names another build, to see a new test fail on an older release.
     pub fn binary(&self) -> PathBuf {
         let other = std::env::var_os("CORDON_TEST_BINARY").filter(|path| !path.is_empty());
-        self.reachable(other.unwrap_or(env!("CARGO_BIN_EXE_cordon").into()).as_ref())
+        let cordon = self.reachable(other.unwrap_or(env!("CARGO_BIN_EXE_cordon").into()).as_ref());
+        self.contained(&cordon).unwrap_or(cordon)
     }
 
     /// The real Claude Code.

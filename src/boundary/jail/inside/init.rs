@@ -1,24 +1,21 @@
-//! Process 1 of the jail. When it returns, the kernel ends every other process in there.
+//! Process 1 of the bubblewrap jail. When it returns, the kernel ends every other process in there.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufReader, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::process::Command;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getpid};
-use serde::de::DeserializeOwned;
 
-use super::seccomp;
 use super::usage::Meter;
+use super::{program, seccomp};
 use crate::base::sys;
 use crate::base::verdict::{Result, Step};
-use crate::boundary::jail::protocol::{Ending, Greeting, Start, line};
+use crate::boundary::jail::protocol::{Ending, Greeting, Start, line, receive};
 
 const METER_INTERVAL_MS: u16 = 100;
 
@@ -34,7 +31,7 @@ pub fn main() -> Result<()> {
     let Some(greeting) = receive(&mut incoming)? else { return Ok(()) };
     let streams = hand_out(&control, &greeting).or_boundary("hand out the jail's sockets")?;
     let Some(start) = receive::<Start>(&mut incoming)? else { return Ok(()) };
-    limit(start.quota.processes).or_boundary("limit the jail's processes")?;
+    program::limit(start.quota.processes).or_boundary("limit the jail's processes")?;
     for (path, contents) in &start.rewrites {
         // These only spare a tool a rebuild, so a file that is hidden or read-only may stay as it is.
         let _ = File::options()
@@ -44,22 +41,19 @@ pub fn main() -> Result<()> {
             .and_then(|mut file| file.write_all(contents.as_bytes()));
     }
     let meter = Meter::new(&start).or_boundary("measure the jail")?;
-    let ending = match spawn(&start, streams) {
-        Ok(child) => supervise(child, &control, meter).or_boundary("watch the jail")?,
+    let ending = match program::command(&start, streams).and_then(|mut command| command.spawn()) {
+        Ok(child) => {
+            let child = Pid::from_raw(child.id().cast_signed());
+            let exit = sys::pidfd_open(child).or_boundary("watch the jail")?;
+            supervise(&exit, || Ok(reap(child)?), &control, meter).or_boundary("watch the jail")?
+        }
         Err(error) => Some(Ending::NotStarted { cause: error.to_string() }),
     };
     ending.map_or(Ok(()), |ending| (&control).write_all(&line(&ending)?)).or_boundary("report the jail's ending")
 }
 
-/// `None` when the supervisor has hung up.
-fn receive<T: DeserializeOwned>(incoming: &mut impl BufRead) -> Result<Option<T>> {
-    let mut text = String::new();
-    incoming.read_line(&mut text).or_boundary("read the supervisor's message")?;
-    (!text.is_empty()).then(|| serde_json::from_str(&text)).transpose().or_boundary("decode the supervisor's message")
-}
-
 /// Returns the child's ends. They are made in here so that the jail's user may reopen `/dev/stdout`.
-fn hand_out(control: &UnixStream, greeting: &Greeting) -> io::Result<[OwnedFd; 3]> {
+pub(in crate::boundary::jail) fn hand_out(control: &UnixStream, greeting: &Greeting) -> io::Result<[OwnedFd; 3]> {
     let pipe = || io::pipe().map(|(reader, writer)| (OwnedFd::from(reader), OwnedFd::from(writer)));
     let socket_pair = || UnixStream::pair().map(|(ours, theirs)| (OwnedFd::from(ours), OwnedFd::from(theirs)));
     let (stdin, feed) = pipe()?;
@@ -79,25 +73,14 @@ fn hand_out(control: &UnixStream, greeting: &Greeting) -> io::Result<[OwnedFd; 3
     Ok([stdin, stdout, stderr])
 }
 
-fn limit(processes: u32) -> nix::Result<()> {
-    // The limit is a little above the quota, so that the meter sees it crossed and can name the cause.
-    let max = (u64::from(processes) + 16).min(getrlimit(Resource::RLIMIT_NPROC)?.1);
-    setrlimit(Resource::RLIMIT_NPROC, max, max)?;
-    // A core dump may be piped to a handler on the host.
-    setrlimit(Resource::RLIMIT_CORE, 0, 0)
-}
-
-fn spawn(start: &Start, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
-    let (program, arguments) = start.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut command = Command::new(program);
-    command.args(arguments).envs(&start.variables).env("PWD", &start.folder).current_dir(&start.folder);
-    let child = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn()?;
-    Ok(Pid::from_raw(child.id().cast_signed()))
-}
-
 /// Returns `None` if the supervisor hangs up. That ends the jail even if `--die-with-parent` did not.
-fn supervise(child: Pid, control: &UnixStream, mut meter: Meter) -> io::Result<Option<Ending>> {
-    let exit = sys::pidfd_open(child)?;
+/// `exit` is the program's pidfd.
+pub fn supervise(
+    exit: &OwnedFd,
+    mut exit_code: impl FnMut() -> io::Result<Option<i32>>,
+    control: &UnixStream,
+    mut meter: Meter,
+) -> io::Result<Option<Ending>> {
     loop {
         let mut watched =
             [PollFd::new(control.as_fd(), PollFlags::POLLIN), PollFd::new(exit.as_fd(), PollFlags::POLLIN)];
@@ -108,7 +91,7 @@ fn supervise(child: Pid, control: &UnixStream, mut meter: Meter) -> io::Result<O
         if watched[0].any().unwrap_or(true) {
             return Ok(None);
         }
-        let code = reap(child)?;
+        let code = exit_code()?;
         if let Some(ending) = meter.excess(code.is_some())?.or(code.map(|code| Ending::Exited { code })) {
             return Ok(Some(ending));
         }

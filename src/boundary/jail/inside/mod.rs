@@ -2,5 +2,6 @@
 
 pub(super) mod init;
 pub(super) mod nested;
-mod seccomp;
-mod usage;
+pub(super) mod program;
+pub(super) mod seccomp;
+pub(super) mod usage;

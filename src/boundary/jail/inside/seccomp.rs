@@ -1,6 +1,6 @@
 //! The system calls that nothing in the jail may make.
 //!
-//! Namespaces and mounts stay allowed, because Claude Code's built-in sandbox is made of them.
+//! Namespaces and mounts stay allowed here, because Claude Code's built-in sandbox is made of them.
 
 use std::collections::BTreeMap;
 
@@ -47,7 +47,7 @@ const X32_PROCESS_VM_READV: i64 = 539;
 const X32_PROCESS_VM_WRITEV: i64 = 540;
 const X32_RENUMBERED: [i64; 5] = [X32_IOCTL, X32_PTRACE, X32_KEXEC_LOAD, X32_PROCESS_VM_READV, X32_PROCESS_VM_WRITEV];
 
-pub(super) fn install() -> Result<()> {
+pub fn install() -> Result<()> {
     let program = program().or_boundary("build the seccomp filter")?;
     seccompiler::apply_filter(&program).or_boundary("install the seccomp filter")
 }

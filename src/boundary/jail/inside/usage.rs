@@ -14,10 +14,14 @@ use crate::boundary::jail::protocol::{Ending, Start};
 
 const MIB: u64 = 1 << 20;
 
-pub(super) struct Meter {
+pub struct Meter {
     quota: Quota,
     max_memory: u64,
     writable: Vec<PathBuf>,
+    /// It lies in the run's one scratch folder, as the home and the stage do.
+    temporary: PathBuf,
+    /// Whose processes and shared memory count, where `/proc` and `/dev/shm` are not the jail's own.
+    user: Option<u32>,
     /// The free space that stays the runner's, whatever the quota.
     reserve: u64,
     started: (i64, i64),
@@ -25,15 +29,21 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub fn new(start: &Start) -> io::Result<Self> {
+    pub(in crate::boundary::jail) fn of_one_user(start: &Start, user: u32) -> io::Result<Self> {
+        Ok(Self { user: Some(user), ..Self::new(start)? })
+    }
+
+    pub(super) fn new(start: &Start) -> io::Result<Self> {
         let total = field(&fs::read_to_string("/proc/meminfo")?, "MemTotal:") * 1024;
         // Files are stamped by a coarser clock than the one that a process reads, so the start is taken from a file.
-        let started = changed_at(&tempfile::tempfile_in("/tmp")?.metadata()?);
+        let started = changed_at(&tempfile::tempfile_in(&start.temporary)?.metadata()?);
         Ok(Self {
             quota: start.quota,
             max_memory: start.quota.memory.unwrap_or(total / 4 * 3),
             writable: start.writable.clone(),
-            reserve: free_space()? / 10,
+            temporary: start.temporary.clone(),
+            user: None,
+            reserve: free_space(&start.temporary)? / 10,
             started,
             next_walk: Instant::now(),
         })
@@ -42,14 +52,14 @@ impl Meter {
     /// `is_last` asks for a full measurement, however recent the one before.
     pub fn excess(&mut self, is_last: bool) -> io::Result<Option<Ending>> {
         let over = |key: &str, reason: String| Ok(Some(Ending::OverQuota { key: key.to_owned(), reason }));
-        let processes = processes()?;
+        let processes = processes(self.user)?;
         if processes.iter().map(|process| process.threads).sum::<u64>() > self.quota.processes.into() {
             return over("processes", format!("the jail ran more than {} processes and threads", self.quota.processes));
         }
         if self.is_over_memory(&processes)? {
             return over("memory", format!("the jail used more than {} MiB of memory", self.max_memory / MIB));
         }
-        if free_space()? < self.reserve {
+        if free_space(&self.temporary)? < self.reserve {
             return over("disk", "the jail left the runner less than a tenth of its free disk space".to_owned());
         }
         let disk = self.quota.disk;
@@ -62,8 +72,7 @@ impl Meter {
     }
 
     fn is_over_memory(&self, processes: &[Process]) -> io::Result<bool> {
-        let shared = statvfs("/dev/shm")?;
-        let in_files = (shared.blocks() - shared.blocks_free()) * shared.fragment_size();
+        let in_files = shared_memory(self.user)?;
         let is_over = |size: fn(&Process) -> u64| in_files + processes.iter().map(size).sum::<u64>() > self.max_memory;
         // The cheap figure counts pages shared after a fork many times, so it is only a first look.
         Ok(is_over(|process| process.resident) && is_over(Process::proportional))
@@ -111,9 +120,20 @@ impl Process {
     }
 }
 
-fn processes() -> io::Result<Vec<Process>> {
+fn shared_memory(user: Option<u32>) -> io::Result<u64> {
+    let Some(user) = user else {
+        let shared = statvfs("/dev/shm")?;
+        return Ok((shared.blocks() - shared.blocks_free()) * shared.fragment_size());
+    };
+    let files = fs::read_dir("/dev/shm").into_iter().flatten().flatten().filter_map(|entry| entry.metadata().ok());
+    Ok(files.filter(|meta| meta.uid() == user).map(|meta| meta.blocks() * 512).sum())
+}
+
+fn processes(user: Option<u32>) -> io::Result<Vec<Process>> {
     let is_process = |folder: &Path| folder.file_name().is_some_and(|name| name.as_encoded_bytes()[0].is_ascii_digit());
     let folders = fs::read_dir("/proc")?.flatten().map(|entry| entry.path()).filter(|folder| is_process(folder));
+    let folders =
+        folders.filter(|folder| user.is_none_or(|user| folder.metadata().is_ok_and(|meta| meta.uid() == user)));
     let read = |folder: PathBuf| {
         // Lossy, since a process may give itself any bytes for a name.
         let status = String::from_utf8_lossy(&fs::read(folder.join("status")).ok()?).into_owned();
@@ -128,8 +148,7 @@ fn field(text: &str, name: &str) -> u64 {
     text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok()).unwrap_or(0)
 }
 
-/// `/tmp`, the home and the stage all lie in the run's one scratch folder.
-fn free_space() -> io::Result<u64> {
-    let disk = statvfs("/tmp")?;
+fn free_space(folder: &Path) -> io::Result<u64> {
+    let disk = statvfs(folder)?;
     Ok(disk.blocks_available() * disk.fragment_size())
 }

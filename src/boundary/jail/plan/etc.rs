@@ -30,6 +30,11 @@ pub(super) fn add(plan: &mut Plan) -> Result<()> {
     Ok(())
 }
 
+/// The host's path that lies under a target of the plan.
+pub fn on_the_host(target: &Path) -> PathBuf {
+    target.strip_prefix(ORIGINAL).map_or_else(|_| target.to_owned(), |rest| Path::new(ETC).iter().chain(rest).collect())
+}
+
 /// A CA bundle is mounted over the host's, which spares a link for each of the hundreds of files beside it.
 /// So is git's configuration, because the host's holds a credential.
 fn cheapest_place(path: PathBuf) -> PathBuf {

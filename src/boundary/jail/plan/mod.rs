@@ -9,6 +9,7 @@ mod toolchains;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,7 @@ use crate::base::verdict::{Result, Step};
 use crate::boundary::stage::Overlay;
 use crate::policy::{JailKind, Policy};
 pub use caches::{CacheFolder, leads_through, lend};
+pub(super) use etc::on_the_host;
 pub use paths::Paths;
 
 pub const HOME: &str = "/home/cordon-agent";
@@ -94,7 +96,8 @@ pub struct Quota {
 #[derive(Clone)]
 pub struct Plan {
     pub jail: JailKind,
-    pub bubblewrap: PathBuf,
+    /// Only that jail needs it.
+    pub bubblewrap: Option<PathBuf>,
     pub owner: Option<Owner>,
     pub places: Places,
     /// Where each jail's read-only files are written.
@@ -131,12 +134,10 @@ impl Plan {
     pub fn survey(options: PlanOptions<'_>) -> Result<Self> {
         let PlanOptions { policy, env, places, generated, owner, files } = options;
         let limits = &policy.limits;
-        if policy.jail == JailKind::Landlock {
-            return Err(crate::base::verdict::Failure::boundary("this build has no Landlock jail"));
-        }
+        let find_bubblewrap = || super::obstacle::find_bubblewrap(env, &places.workspace);
         let mut plan = Self {
             jail: policy.jail,
-            bubblewrap: super::obstacle::find_bubblewrap(env, &places.workspace)?,
+            bubblewrap: (policy.jail == JailKind::Bubblewrap).then(find_bubblewrap).transpose()?,
             owner,
             places,
             generated,
@@ -180,6 +181,11 @@ impl Plan {
         }
     }
 
+    /// The folder that keeps this plan's jail from a path of the host's. With mounts, there is none.
+    fn obstacle_to<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        closed_folder_above(path).filter(|_| self.jail == JailKind::Landlock)
+    }
+
     fn shows(&self, path: &Path) -> bool {
         let is_covered =
             |outer: &Path| self.places.private().any(|cover| cover.starts_with(outer) && path.starts_with(cover));
@@ -210,10 +216,11 @@ impl Plan {
 
     fn add_own_programs(&mut self) -> Result<()> {
         let cordon = std::env::current_exe().or_boundary("find Cordon's own binary")?;
-        let bubblewrap = self.bubblewrap.clone();
-        self.show(&bubblewrap);
-        let programs = [Mount::link(NESTED_LAUNCHER, CORDON), Mount::link(REAL_BUBBLEWRAP, bubblewrap)];
-        self.mounts.extend(programs.into_iter().chain([Mount::read_only(cordon, CORDON)]));
+        if let Some(bubblewrap) = self.bubblewrap.clone() {
+            self.show(&bubblewrap);
+            self.mounts.extend([Mount::link(NESTED_LAUNCHER, CORDON), Mount::link(REAL_BUBBLEWRAP, bubblewrap)]);
+        }
+        self.mounts.push(Mount::read_only(cordon, CORDON));
         Ok(())
     }
 
@@ -225,6 +232,12 @@ impl Plan {
             self.places.private().filter(is_shown).map(|folder| Mount::CoverFolder { target: folder.into() }).collect();
         self.mounts.extend(covers);
     }
+}
+
+/// The outermost folder above `path` that a user who owns nothing cannot pass through.
+pub(super) fn closed_folder_above(path: &Path) -> Option<&Path> {
+    let is_open = |folder: &Path| folder.metadata().is_ok_and(|meta| meta.permissions().mode() & 0o001 != 0);
+    path.ancestors().skip(1).filter(|folder| !is_open(folder)).last()
 }
 
 fn is_host_bind(mount: &Mount) -> bool {

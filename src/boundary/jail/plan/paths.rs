@@ -1,8 +1,8 @@
 //! Where the files of a plan are, as the programs in one jail name them.
 //!
 //! A plan names each file as a jail with mounts shows it. The Landlock jail has no mounts, so its workspace, its home
-//! and Cordon's own files lie in the run's scratch folder. That jail translates each argument and variable that is a
-//! path. Whoever puts a path into a file or a longer text must ask [`Paths::of`].
+//! and Cordon's own files lie in the run's scratch folder. That jail translates the paths in variables, and each
+//! argument that names a file of Cordon's or of the home. For any other path, and for one in a file, ask [`Paths::of`].
 
 use std::path::{Path, PathBuf};
 
@@ -31,6 +31,13 @@ impl Paths {
                 temporary: Some(folder.join("tmp")),
             },
         }
+    }
+
+    /// With one more folder that lies elsewhere.
+    pub(in crate::boundary::jail) fn with(mut self, planned: &Path, real: &Path) -> Self {
+        self.moved.retain(|(folder, _)| folder != planned);
+        self.moved.push((planned.to_owned(), real.to_owned()));
+        self
     }
 
     pub fn of(&self, planned: impl AsRef<Path>) -> PathBuf {

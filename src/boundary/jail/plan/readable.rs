@@ -19,6 +19,12 @@ pub(super) fn add(plan: &mut Plan, entries: &[String], env: &Environment) -> Res
             let failure = Failure::invalid(format!("could not {step}: {objection}"));
             return Err(failure.with_fix("name only the files or folders that the job needs"));
         }
+        if let Some(closed) = plan.obstacle_to(&route.real).map(Path::display) {
+            let failure = Failure::invalid(format!("could not {step}: the landlock jail's user cannot enter {closed}"));
+            return Err(
+                failure.with_fix(format!("run `chmod o+x {closed}` first; Landlock keeps the rest of it closed"))
+            );
+        }
         plan.show(&route.real);
         plan.show_links(&route);
         // Tools look for it in the jail's own home.

@@ -35,7 +35,14 @@ impl OnPath {
                 )
             })
         };
-        self.refused.iter().filter_map(warning).collect()
+        let out_of_reach = self.shown.iter().filter_map(|folder| {
+            let (closed, folder) = (plan.obstacle_to(folder)?.display(), folder.display());
+            Some(format!(
+                "{folder} is on PATH, but the landlock jail's user cannot enter {closed}, so a command may be missing \
+                 or of another version; run `chmod o+x {closed}` first"
+            ))
+        });
+        self.refused.iter().filter_map(warning).chain(out_of_reach).collect()
     }
 }
 

@@ -1,0 +1,27 @@
+//! Lets traced processes run on as if they were not traced. `nix` cannot: it knows no real-time signal.
+
+use nix::errno::Errno;
+use nix::unistd::Pid;
+
+/// Waits until a traced thread stops or ends. One that stopped is resumed; one that ended comes with its exit code.
+pub fn serve_next_tracee() -> nix::Result<Option<(Pid, i32)>> {
+    let mut status = 0;
+    // SAFETY: the kernel writes one integer.
+    let thread = Errno::result(unsafe { libc::waitpid(-1, &raw mut status, libc::__WALL) })?;
+    if !libc::WIFSTOPPED(status) {
+        let code = if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 128 + libc::WTERMSIG(status) };
+        return Ok(Some((Pid::from_raw(thread), code)));
+    }
+    let (request, signal) = match (status >> 16, libc::WSTOPSIG(status)) {
+        (0, signal) => (libc::PTRACE_CONT, signal),
+        // Job control has stopped it, and it stays so until SIGCONT.
+        (libc::PTRACE_EVENT_STOP, signal) if signal != libc::SIGTRAP => (libc::PTRACE_LISTEN, 0),
+        _ => (libc::PTRACE_CONT, 0),
+    };
+    // SAFETY: neither request takes a pointer.
+    match Errno::result(unsafe { libc::ptrace(request, thread, 0usize, signal as usize) }) {
+        // It may have been killed since.
+        Ok(_) | Err(Errno::ESRCH) => Ok(None),
+        Err(errno) => Err(errno),
+    }
+}

@@ -1,0 +1,93 @@
+//! The jail for containers that refuse namespaces: a spare user, Landlock for files, and seccomp for the rest.
+//!
+//! - `layout`, `grants`, `variables` and `routes` turn the plan into folders, rules and addresses, outside the jail.
+//! - `keeper` stays root and outlives every process of the jail. It starts `init`, which starts `confine`.
+//! - `confine` takes the `filters` and becomes the program. The init's `broker` makes and connects its sockets.
+
+mod broker;
+mod config;
+mod confine;
+mod filters;
+mod grants;
+mod init;
+mod keeper;
+mod layout;
+mod restrict;
+mod routes;
+mod variables;
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+
+use super::helper::helper;
+use super::mechanism::{Launch, Mechanism};
+use super::obstacle;
+use super::plan::{CORDON, Mount, Paths, Plan};
+use super::protocol::{Listener, Program, Start};
+use crate::base::verdict::{Failure, Result, Step};
+use config::Config;
+pub use variables::ADDED as LANDLOCK_VARIABLES;
+
+pub(super) struct Landlock;
+
+impl Mechanism for Landlock {
+    fn prepare(&self, plan: &Plan, folder: &Path, program: Program, listeners: &[Listener]) -> Result<Launch> {
+        let (abi, owner) = obstacle::landlock_needs(plan.owner)?;
+        let paths = paths_of(plan, folder);
+        let writable = layout::prepare(plan, &paths, folder, owner)?;
+        let (sockets, routes) = routes::open(plan, listeners).or_boundary("listen on loopback for the jail")?;
+        let grants = grants::of(plan, folder, &writable)?;
+        grants.iter().for_each(|grant| tracing::trace!(?grant));
+        let config = Config { abi, owner, cordon: paths.of(CORDON), grants, routes };
+        // Beside the jail's folders, where its user cannot write.
+        let file = plan.generated.join(folder.file_name().unwrap_or_default()).with_extension("json");
+        fs::write(&file, serde_json::to_vec(&config).or_boundary("encode the jail's rules")?)
+            .or_boundary("write the jail's rules")?;
+        let mut command = helper(keeper::ROLE);
+        command.arg(file);
+        let start = Start {
+            argv: variables::arguments(program.argv, &paths),
+            variables: variables::environment(plan, &paths, folder),
+            folder: paths.of(program.folder),
+            quota: plan.quota,
+            writable,
+            temporary: paths.temporary().swap_remove(0),
+            // They keep a virtual environment valid, which cannot work from another path anyway.
+            rewrites: Vec::new(),
+        };
+        Ok(Launch { command, start, sockets: Some(sockets) })
+    }
+
+    fn not_started(&self, message: &str) -> Failure {
+        obstacle::landlock_not_started(message)
+    }
+
+    fn first_process(&self) -> &'static str {
+        "the jail's keeper"
+    }
+
+    fn ends_with_its_init(&self) -> bool {
+        false
+    }
+}
+
+/// Each writable folder, be it the stage or a cache, is used where it lies.
+fn paths_of(plan: &Plan, folder: &Path) -> Paths {
+    let workspace = &plan.places.workspace;
+    let paths = Paths::new(plan.jail, folder, workspace, workspace);
+    plan.mounts.iter().fold(paths, |paths, mount| match mount {
+        Mount::Bind { source, target, writable: true } => paths.with(target, source),
+        _ => paths,
+    })
+}
+
+/// Runs this process as one of this jail's own, if that is what it was started as.
+pub(super) fn run_as_helper(argv: &[OsString]) -> Option<Result<()>> {
+    Some(match argv {
+        [_, role, file] if role == keeper::ROLE => keeper::main(file.as_ref()),
+        [_, role, file] if role == init::ROLE => init::main(file.as_ref()),
+        [_, role] if role == confine::ROLE => confine::main(),
+        _ => return None,
+    })
+}

@@ -1,0 +1,65 @@
+//! Gives the program the real paths in place of the plan's.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::layout::{GIT_CONFIG, is_git_config};
+use crate::boundary::jail::plan::{HOME, OWN, Paths, Plan};
+
+/// Those that this jail may add to the plan's.
+pub const ADDED: [&str; 3] = ["TMPDIR", "RES_OPTIONS", "GIT_CONFIG_SYSTEM"];
+/// What may stand between the paths in a value, as in `PATH` and `JAVA_TOOL_OPTIONS`.
+const SEPARATORS: [char; 3] = [':', '=', ' '];
+
+/// A command's own arguments stay as they were typed: `/app` may as well be part of a URL.
+pub(super) fn arguments(argv: Vec<OsString>, paths: &Paths) -> Vec<OsString> {
+    let is_ours = |argument: &Path| argument.starts_with(OWN) || argument.starts_with(HOME);
+    let translate = |(index, argument): (usize, OsString)| match index == 0 || is_ours(argument.as_ref()) {
+        true => paths.of(argument).into(),
+        false => argument,
+    };
+    argv.into_iter().enumerate().map(translate).collect()
+}
+
+pub(super) fn environment(plan: &Plan, paths: &Paths, folder: &Path) -> BTreeMap<String, String> {
+    let mut variables: BTreeMap<String, String> =
+        plan.variables.iter().map(|(name, value)| (name.clone(), translated(value, paths))).collect();
+    let (home, temporary) = (paths.text(HOME), paths.text(&paths.temporary()[0]));
+    // Java reads neither `HOME` nor `TMPDIR`.
+    let java = variables.entry("JAVA_TOOL_OPTIONS".to_owned()).or_default();
+    *java = format!("-Duser.home={home} -Djava.io.tmpdir={temporary} {java}");
+    variables.insert("TMPDIR".to_owned(), temporary);
+    // There is no UDP, and this moves glibc's look-ups to TCP.
+    variables.insert("RES_OPTIONS".to_owned(), "use-vc".to_owned());
+    if plan.files.keys().any(|target| is_git_config(target)) {
+        variables.entry("GIT_CONFIG_SYSTEM".to_owned()).or_insert_with(|| paths.text(folder.join(GIT_CONFIG)));
+    }
+    variables
+}
+
+fn translated(value: &str, paths: &Paths) -> String {
+    let translate = |piece: &str| {
+        let word = piece.trim_end_matches(SEPARATORS);
+        paths.text(word) + &piece[word.len()..]
+    };
+    value.split_inclusive(SEPARATORS).map(translate).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::JailKind;
+
+    #[test]
+    fn only_whole_paths_in_a_value_are_translated() {
+        let paths = Paths::new(JailKind::Landlock, "/s/jail".as_ref(), "/app".as_ref(), "/s/stage".as_ref());
+        for (value, expected) in [
+            ("/app/bin:/apple:/usr/bin", "/s/stage/bin:/apple:/usr/bin"),
+            ("-Da=/.cordon/ca.jks  -Db=/app", "-Da=/s/jail/cordon/ca.jks  -Db=/s/stage"),
+            ("http://app/app/ a//b", "http://app/app/ a//b"),
+        ] {
+            assert_eq!(translated(value, &paths), expected);
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Runs Cordon in an imitation of an unprivileged container, where only the Landlock jail can start.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{Runner, project};
+
+/// Whether this is the pass of `tests/landlock`, in which every runner is such a container and asks for that jail.
+pub fn is_landlock_pass() -> bool {
+    std::env::var_os("CORDON_TEST_JAIL").is_some_and(|jail| jail == "landlock")
+}
+
+impl Runner {
+    /// A container with processes of its own. `options` are those of `tests/container`. Needs root.
+    pub fn in_container(options: &[&str]) -> Self {
+        let mut runner = Self::root();
+        runner.container = Some(["--own-processes"].iter().chain(options).map(ToString::to_string).collect());
+        runner
+    }
+
+    /// The same, with a policy that asks for the Landlock jail.
+    pub fn landlock(options: &[&str]) -> Self {
+        let runner = Self::in_container(options);
+        runner.policy("jail: landlock");
+        runner
+    }
+
+    /// For a job that does more than start Cordon. Its program and arguments are left to add.
+    pub fn container_command(&self, options: &[&str]) -> Command {
+        let mut command = self.command(project().join("tests/container"));
+        command.arg("--own-processes").args(options);
+        command
+    }
+
+    /// A script that starts `cordon` in this runner's container, if it has one.
+    pub(super) fn contained(&self, cordon: &Path) -> Option<PathBuf> {
+        let (options, choice) = match &self.container {
+            Some(options) => (options.join(" "), ""),
+            None if is_landlock_pass() => {
+                (String::new(), r#"case $1 in run | dry-run | doctor) set -- "$1" --jail landlock "${@:2}" ;; esac"#)
+            }
+            None => return None,
+        };
+        let container = project().join("tests/container");
+        let body = format!("{choice}\nexec {} {options} {} \"$@\"", container.display(), cordon.display());
+        Some(self.script(self.path("programs/contained"), &body))
+    }
+}
