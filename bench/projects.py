@@ -4,17 +4,11 @@ import subprocess
 import zipfile
 from pathlib import Path
 
-from lab import Lab
+from lab import Lab, write
 
 PACKAGES = 30
 FUNCTIONS = 200
 COMMIT = "git init -q && git add -A && git -c user.name=Bench -c user.email=bench@example.com commit -qm Files"
-
-
-def write(folder: Path, files: dict[str, str]) -> None:
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
 
 
 def shell(lab: Lab, folder: Path, script: str) -> None:

@@ -1,0 +1,73 @@
+"""What a run costs before and after its work."""
+
+import os
+import shutil
+import time
+
+import projects
+from lab import MODEL_ENV, TOP, Lab
+from table import Figures, medians, ratio_row, row
+
+
+def start_up(lab: Lab, rounds: int, tracked_files: int, ignored_files: int = 0) -> Figures:
+    folder = lab.repository(tracked_files, ignored_files)
+    commands = {who: lab.wrapped(who, "true") for who in ["srt", "cordon"]} | {"bwrap": lab.wrapped("bwrap", "bash", "-c", "true")}
+    return medians(rounds, commands, lambda who: 1000 * lab.seconds(commands[who], folder))
+
+
+def start(lab: Lab) -> None:
+    times = start_up(lab, 25, 100)
+    ratio, lead = times["cordon"] / times["bwrap"], times["srt"] / times["cordon"]
+    cordon = f"{times['cordon']:.0f} ms, {ratio:.1f}×"
+    row("`run -- true`, 100 files", f"bwrap {times['bwrap']:.1f} ms", cordon, "4×", round(ratio, 1) <= 4)
+    row("The same, to sandbox-runtime", "", f"{lead:.1f} times faster", "10 times", round(lead, 1) >= 10, f"{times['srt']:.0f} ms")
+
+
+def ignored(lab: Lab) -> None:
+    times = start_up(lab, 5, 1000, 100_000)
+    measure, is_met = "The same, 1,000 tracked and 100,000 ignored files", times["cordon"] <= times["srt"]
+    row(measure, "", f"{times['cordon']:.0f} ms", "No slower than it", is_met, f"{times['srt']:.0f} ms")
+    folders = {"top": lab.repository(100, 20_000), "nested": lab.repository(100, 20_000, packages=20)}
+    times = medians(11, folders, lambda who: 1000 * lab.seconds(lab.wrapped("cordon", "true"), folders[who]))
+    ratio_row("20,000 files in `packages/*/node_modules`", f"at the top {times['top']:.0f} ms", times["nested"] / times["top"], 1.5)
+
+
+def tracked(lab: Lab) -> None:
+    folder, copy = lab.repository(50_000), lab.root / "copy"
+
+    def sample(who: str) -> float:
+        # ext4 without a journal steps over each inode freed in the last five seconds, for every new file.
+        os.sync()
+        time.sleep(6)
+        seconds = lab.seconds(["cp", "-a", ".", str(copy)] if who == "cp" else lab.wrapped(who, "true"), folder)
+        shutil.rmtree(copy, ignore_errors=True)
+        return seconds
+
+    times = medians(3, ["cp", "cordon"], sample, warm_up=0)
+    ratio_row("`run -- true`, 50,000 tracked files", f"`cp -a` {times['cp']:.2f} s", times["cordon"] / times["cp"], 1.5)
+
+
+def warm(lab: Lab) -> None:
+    """Cordon's start is that of `true` in the same project, with the same caches lent."""
+    # Only this group gets Rust and Go, since each folder on PATH adds mounts to a start.
+    plain_env = lab.env
+    lab.env = plain_env | {"PATH": f"{TOP}/rust/bin:{os.environ['GO']}:{plain_env['PATH']}"}
+    cordon = [*lab.cordon_run({"files": {"caches": "auto"}}), "--", "bash", "-ec"]
+    for measure, folder, script in [
+        ("A warm `go test -count=1`", projects.go(lab), "go test -count=1 ./..."),
+        ("A warm `cargo build` of one touched file", projects.rust(lab), "touch src/main.rs; cargo build --offline"),
+    ]:
+        commands = {"outside": ["bash", "-ec", script], "start": [*cordon, "true"], "cordon": [*cordon, script]}
+        times = medians(7, commands, lambda who, commands=commands, folder=folder: 1000 * lab.seconds(commands[who], folder))
+        ratio = (times["cordon"] - times["start"]) / times["outside"]
+        ratio_row(measure, f"outside {times['outside']:.0f} ms", ratio, 1.2, f", beyond a start of {times['start']:.0f} ms")
+    lab.env = plain_env
+    # Or the other groups would find caches in the home.
+    shutil.rmtree(lab.root / "home")
+    (lab.root / "home").mkdir()
+
+
+def agent(lab: Lab) -> None:
+    commands = {"bare": lab.bare_agent("Say done."), "cordon": lab.agent("Say done.")}
+    times = medians(9, commands, lambda who: lab.seconds(commands[who], lab.repository(100), MODEL_ENV))
+    ratio_row("A Claude Code run of one turn", f"the bare agent {times['bare']:.2f} s", times["cordon"] / times["bare"], 3)
