@@ -12,9 +12,32 @@ use crate::base::verdict::{Result, Step};
 pub fn redacted<T: Serialize + DeserializeOwned>(value: T, secrets: &Secrets) -> Result<T> {
     let step = "redact the report";
     let mut tree = serde_json::to_value(&value).or_boundary(step)?;
+    if is_clean(&tree, secrets) {
+        return Ok(value);
+    }
     let mut strings = Strings { secrets, all: secrets.scanner(), has_changed: false };
     strings.visit(&mut tree);
     if strings.has_changed { serde_json::from_value(tree).or_boundary(step) } else { Ok(value) }
+}
+
+/// The same two searches as [`Strings`] makes, but the one over all strings takes them in one piece, which is cheaper.
+fn is_clean(tree: &Value, secrets: &Secrets) -> bool {
+    let mut all = Vec::new();
+    let mut is_clean_text = |text: &str| {
+        all.extend_from_slice(text.as_bytes());
+        all.push(b'"');
+        matches!(secrets.redact(text), Cow::Borrowed(_))
+    };
+    all_strings(tree, &mut is_clean_text) && secrets.find(&all).is_empty()
+}
+
+fn all_strings(value: &Value, test: &mut impl FnMut(&str) -> bool) -> bool {
+    match value {
+        Value::String(text) => test(text),
+        Value::Array(items) => items.iter().all(|item| all_strings(item, test)),
+        Value::Object(fields) => fields.iter().all(|(key, field)| test(key) && all_strings(field, test)),
+        _ => true,
+    }
 }
 
 struct Strings<'a> {

@@ -87,11 +87,19 @@ impl Secrets {
     /// Like [`Self::redact_bytes`], and also for the text as it is printed: dropping an escape code can join the
     /// halves of a secret.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        // Taken first, so that a text is never remembered as clean of a secret that was added during its search.
+        let redactor = self.redactor();
+        if redactor.clean.holds(text) {
+            return Cow::Borrowed(text);
+        }
         let redacted = self.redact_utf8(text);
         let printed = inert(&redacted);
-        match (printed != redacted).then(|| self.redact_utf8(&printed)) {
-            Some(Cow::Owned(again)) => Cow::Owned(again),
-            _ => redacted,
+        match ((printed != redacted).then(|| self.redact_utf8(&printed)), redacted) {
+            (Some(Cow::Owned(changed)), _) | (_, Cow::Owned(changed)) => Cow::Owned(changed),
+            _ => {
+                redactor.clean.remember(text);
+                Cow::Borrowed(text)
+            }
         }
     }
 

@@ -1,17 +1,41 @@
 //! Replaces the spellings of a secret that can be matched directly, and leaves the text around them.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::{Mutex, PoisonError};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
 use super::{REDACTED, scanner, spellings};
 use crate::base::verdict::{Result, Step};
 
-#[derive(Clone, Default)]
+const MAX_CLEAN_TEXTS: usize = 1024;
+const MAX_CLEAN_BYTES: usize = 256;
+
+#[derive(Default)]
 pub(super) struct Redactor {
     pub whole: Patterns,
     /// Parts of an encoded secret, which the search does not report.
     pub pieces: Patterns,
+    pub clean: CleanTexts,
+}
+
+/// Short texts that need no redaction. Events repeat the same keys, hosts and methods.
+#[derive(Default)]
+pub(super) struct CleanTexts(Mutex<HashSet<Box<str>>>);
+
+impl CleanTexts {
+    pub(super) fn holds(&self, text: &str) -> bool {
+        text.len() <= MAX_CLEAN_BYTES && self.0.lock().unwrap_or_else(PoisonError::into_inner).contains(text)
+    }
+
+    pub(super) fn remember(&self, text: &str) {
+        let mut texts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if texts.len() >= MAX_CLEAN_TEXTS {
+            texts.clear();
+        }
+        texts.extend((text.len() <= MAX_CLEAN_BYTES).then(|| text.into()));
+    }
 }
 
 impl Redactor {
@@ -20,6 +44,7 @@ impl Redactor {
         Ok(Self {
             whole: self.whole.with(all(spellings::legible), all(spellings::encoded))?,
             pieces: self.pieces.with(Vec::new(), all(spellings::encoded_pieces))?,
+            clean: CleanTexts::default(),
         })
     }
 }

@@ -244,11 +244,12 @@ fn a_secret_added_later_is_redacted_and_found_by_a_scanner_that_was_already_open
     let minted = "minted-0123456789".repeat(5);
     let mut scanner = secrets.scanner();
     scanner.feed(format!("{KEY} {minted}\n").as_bytes());
-    assert_eq!(scanner.found().len(), 1);
+    assert_eq!((scanner.found().len(), &*secrets.redact(&minted)), (1, &*minted));
     secrets.add("MINTED", Secret::new(&minted)).unwrap();
     in_chunks(STANDARD.encode(&minted).as_bytes(), &[7]).for_each(|chunk| scanner.feed(chunk));
     assert_eq!(scanner.found().iter().map(|found| &found.label).collect::<Vec<_>>(), ["KEY", "MINTED"]);
     assert_eq!(secrets.redact(&format!("{KEY} {minted}")), "[redacted] [redacted]");
+    assert_eq!(secrets.redact(&minted), "[redacted]");
 }
 
 #[test]

@@ -154,5 +154,6 @@ fn stat(change: &Change, path: Untrusted, patch: &Patch) -> FileStat {
 
 fn without_secrets(text: &Untrusted, secrets: &Secrets) -> Untrusted {
     let redacted = secrets.redact(text.raw());
-    if secrets.find(redacted.as_bytes()).is_empty() { redacted.into() } else { "[redacted]".into() }
+    let is_clean = redacted == text.raw() || secrets.find(redacted.as_bytes()).is_empty();
+    if is_clean { redacted.into() } else { "[redacted]".into() }
 }
