@@ -35,6 +35,7 @@ use session::Session;
 
 /// Returns the exit code.
 pub async fn run(job: Job) -> u8 {
+    let _orphans = host::Orphans::adopt();
     let session = match Session::open(job) {
         Ok(session) => session,
         Err(failure) => {

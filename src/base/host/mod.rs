@@ -2,12 +2,14 @@
 
 mod environment;
 mod git;
+mod orphans;
 mod places;
 mod programs;
 mod user;
 
 pub use environment::Environment;
 pub use git::Git;
+pub use orphans::Orphans;
 pub use places::{Places, SYSTEM_FOLDERS, enclosing_top};
 pub use programs::find_program;
 pub use user::jail_owner;

@@ -28,6 +28,7 @@ use crate::policy::JailKind;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(30);
+const COLLECT_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// The supervisor's ends of the program's standard streams.
 pub struct Streams {
@@ -100,6 +101,8 @@ impl Jail {
         exit.or_boundary("wait for the jail to end")?.retain_ready();
         let FirstProcess { child, mechanism } = &mut self.first;
         if mechanism.ends_with_its_init() {
+            // Killed at once, it would leave the init a zombie.
+            timeout(COLLECT_TIMEOUT, child.wait()).await.ok();
             return child.kill().await.or_boundary(format!("collect {}", mechanism.first_process()));
         }
         let status = timeout(EXIT_TIMEOUT, child.wait()).await.or_boundary("wait for the jail to end")?;

@@ -149,7 +149,12 @@ impl Stage {
         let overlay = overlays.seal(&baseline, &lent).or_boundary("make the stage an overlay's upper layer")?;
         let originals = Originals::save(checkout, &baseline, overlays.keep, options.into, writer)
             .or_boundary("save the checkout's uncommitted files")?;
-        tracing::debug!(folders = baseline.0.len(), repositories = repositories.len(), ?lent, "made the stage");
+        tracing::debug!(
+            folders = baseline.0.len(),
+            repositories = repositories.len(),
+            lent = lent.len(),
+            "made the stage"
+        );
         let run_by_git = repositories.iter().flat_map(|repository| repository.paths_run(&root, options.env)).collect();
         Ok(Self { root, copy, history, overlay, start, baseline, originals, withheld, hidden, run_by_git, git })
     }

@@ -7,10 +7,10 @@
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fmt, io};
 
 use rustix::fs::{self, AtFlags, FileType, Mode, StatxAttributes, StatxFlags, XattrFlags};
 use serde::{Deserialize, Serialize};
@@ -71,12 +71,6 @@ impl Lent {
 
     pub fn is_at_the_top(&self) -> bool {
         is_at_the_top(&self.path)
-    }
-}
-
-impl fmt::Debug for Lent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.path.fmt(f)
     }
 }
 

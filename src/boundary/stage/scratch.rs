@@ -1,5 +1,6 @@
 //! The private folder of one run, and the sweep of those that killed runs left.
 
+use std::convert::Infallible;
 use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -9,6 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use super::claim::Claim;
+use super::parallel;
 use super::removal::remove_tree;
 use super::repository::enclosing_top;
 use crate::base::host::Environment;
@@ -79,7 +81,10 @@ impl Scratch {
     }
 
     fn remove_both(&self, stopped: &(dyn Fn() -> bool + Sync)) -> io::Result<()> {
-        let removed = self.in_memory.as_ref().map_or(Ok(()), Claim::remove).and(remove_tree(self.path(), stopped));
+        let both = self.in_memory.iter().map(Some).chain([None]).collect();
+        let remove = |claim: Option<&Claim>| claim.map_or_else(|| remove_tree(self.path(), stopped), Claim::remove);
+        let Ok(removed) = parallel::walk_all(both, |claim, _| Ok::<_, Infallible>(remove(claim)));
+        let removed = removed.into_iter().collect();
         let sweep = self.sweep.lock().unwrap_or_else(PoisonError::into_inner);
         while sweep.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) && !stopped() {}
         removed

@@ -4,6 +4,7 @@ mod log;
 mod report_directory;
 mod resources;
 mod signals;
+mod zombies;
 
 use std::fs;
 
