@@ -6,17 +6,19 @@ branding:
 
 inputs:
   prompt:
-    description: What Claude Code is to do. Give one of prompt, prompt-file, command and publish.
+    description: What the agent is to do. Give one of prompt, prompt-file, command and publish.
   prompt-file:
     description: A file that holds the prompt. One in the checkout is read from the trusted commit. With publish, the patch may not change it.
   command:
-    description: A bash script to run behind the boundary instead of Claude Code.
+    description: A bash script to run behind the boundary instead of an agent.
   policy:
     description: The policy file. The default is the nearest cordon.yml or cordon.yaml, or else the built-in strict policy.
   output-schema:
     description: A JSON Schema that the answer must match. One in the checkout is read from the trusted commit.
+  agent:
+    description: The agent, instead of the policy's. claude, codex or gemini.
   api-key:
-    description: The Anthropic API key. The default is ANTHROPIC_API_KEY in the step's environment.
+    description: The key for the input agent, or else for Claude Code. The default is ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY in the step's environment.
   oauth-token:
     description: A Claude Code OAuth token. The default is CLAUDE_CODE_OAUTH_TOKEN in the step's environment.
   model:
@@ -108,6 +110,10 @@ runs:
         ACTION_REPOSITORY: ${{ github.action_repository }}
         ACTION_REF: ${{ github.action_ref }}
         JAIL: ${{ inputs.jail }}
+        AGENT: ${{ inputs.agent }}
+        POLICY: ${{ inputs.policy }}
+        DIRECTORY: ${{ inputs.working-directory }}
+        CORDON_GITHUB_TOKEN: ${{ inputs.github-token }}
         NEEDS_JAIL: ${{ inputs.publish == '' }}
         NEEDS_AGENT: ${{ inputs.command == '' }}
       run: |
@@ -124,6 +130,10 @@ runs:
         flags=()
         [ "$NEEDS_AGENT" = true ] || flags+=(--no-agent)
         [ -z "$JAIL" ] || flags+=("--jail=$JAIL")
+        [ -z "$AGENT" ] || flags+=("--agent=$AGENT")
+        # The trusted policy may name the agent and the jail. The next step reports a folder that is not there.
+        [ -z "$POLICY" ] || flags+=("--policy=$POLICY")
+        CDPATH='' cd -- "${DIRECTORY:-.}" || exit 0
         # The run checks the host again, and if it is unfit, fails with a verdict and a report.
         "$BINARY" provision "${flags[@]}" || echo "::warning title=Cordon::cordon provision did not finish"
 
@@ -139,6 +149,7 @@ runs:
         CORDON_INPUT_COMMAND: ${{ inputs.command }}
         CORDON_INPUT_POLICY: ${{ inputs.policy }}
         CORDON_INPUT_OUTPUT_SCHEMA: ${{ inputs.output-schema }}
+        CORDON_INPUT_AGENT: ${{ inputs.agent }}
         CORDON_INPUT_API_KEY: ${{ inputs.api-key }}
         CORDON_INPUT_OAUTH_TOKEN: ${{ inputs.oauth-token }}
         CORDON_INPUT_MODEL: ${{ inputs.model }}
@@ -191,6 +202,7 @@ runs:
           switch defer-actions "$CORDON_INPUT_DEFER_ACTIONS"
           option prompt "$CORDON_INPUT_PROMPT"
           option output-schema "$CORDON_INPUT_OUTPUT_SCHEMA"
+          option agent "$CORDON_INPUT_AGENT"
           option model "$CORDON_INPUT_MODEL"
           option jail "$CORDON_INPUT_JAIL"
           option comment-key "$CORDON_INPUT_COMMENT_KEY"
@@ -198,7 +210,13 @@ runs:
           [ -z "$CORDON_INPUT_COMMAND" ] || args+=(-- bash -eo pipefail -c "$CORDON_INPUT_COMMAND")
           args=(run "${args[@]}")
         fi
-        [ -z "$CORDON_INPUT_API_KEY" ] || export ANTHROPIC_API_KEY="$CORDON_INPUT_API_KEY"
+        # By the input alone, so that a change of the policy cannot send one vendor's key to another.
+        case "$CORDON_INPUT_AGENT" in
+        codex) key=OPENAI_API_KEY ;;
+        gemini) key=GEMINI_API_KEY ;;
+        *) key=ANTHROPIC_API_KEY ;;
+        esac
+        [ -z "$CORDON_INPUT_API_KEY" ] || export "$key=$CORDON_INPUT_API_KEY"
         [ -z "$CORDON_INPUT_OAUTH_TOKEN" ] || export CLAUDE_CODE_OAUTH_TOKEN="$CORDON_INPUT_OAUTH_TOKEN"
 
         # The runner signals only this process when it cancels. One stream keeps the log in order.

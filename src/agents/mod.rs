@@ -1,22 +1,35 @@
 //! A folder per agent. Each fills in the boundary's `Agent` trait, and one `Registration`.
 
+mod briefing;
 pub mod claude;
+mod codex;
+mod gemini;
+mod ignored;
+mod instructions;
+mod lines;
 mod package;
+mod probing;
 mod registration;
+mod shim;
 
 use std::ffi::OsString;
 
 use crate::base::verdict::Result;
+use crate::policy::AgentName;
 pub use package::{CHOOSE_A_CACHE, Package, Pinned};
 pub use registration::{AgentOptions, Registration};
 
-/// The agent that runs unless another is named.
-pub const DEFAULT: &Registration = &claude::REGISTRATION;
-
-const ALL: [&Registration; 1] = [&claude::REGISTRATION];
+pub fn named(name: AgentName) -> &'static Registration {
+    match name {
+        AgentName::Claude => &claude::REGISTRATION,
+        AgentName::Codex => &codex::REGISTRATION,
+        AgentName::Gemini => &gemini::REGISTRATION,
+    }
+}
 
 /// Runs this process as an agent's helper, if that is what it was started as.
-pub fn run_as_helper(argv: &[OsString]) -> Option<Result<()>> {
+pub fn run_as_helper(argv: &[OsString]) -> Option<Result<u8>> {
     let [_, role] = argv else { return None };
-    ALL.iter().flat_map(|agent| agent.helpers).find(|(name, _)| role == name).map(|(_, main)| main())
+    let all = <AgentName as clap::ValueEnum>::value_variants().iter().map(|name| named(*name));
+    all.flat_map(|agent| agent.helpers).find(|(name, _)| role == name).map(|(_, main)| main())
 }

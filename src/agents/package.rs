@@ -7,19 +7,24 @@ use std::path::PathBuf;
 use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result, Step};
 
+pub const ANY_PLATFORM: &str = "any";
+
 pub struct Package {
     /// The agent's name, as people call it.
     pub title: &'static str,
     pub version: &'static str,
     /// The oldest release that passes the probes.
     pub oldest: &'static str,
-    /// The npm name, without its platform.
-    pub npm_name: &'static str,
+    /// What npm calls the build for a platform, as `NAME@VERSION`.
+    pub npm_spec: fn(&str) -> String,
     /// Names its folder in the cache.
     pub folder: &'static str,
-    /// The program's file in the package.
+    /// The folder in a platform's tarball that `files` and `program` count from.
+    pub root: fn(&str) -> String,
+    /// The files and folders that are installed.
+    pub files: &'static [&'static str],
     pub program: &'static str,
-    /// Each platform, with the `dist.integrity` of its package.
+    /// Each platform, with the `dist.integrity` of its package. Of those that fit a host, the most specific is taken.
     pub builds: &'static [(&'static str, &'static str)],
 }
 
@@ -34,8 +39,11 @@ pub struct Pinned {
 impl Package {
     pub fn for_this_host(&'static self, env: &Environment) -> Result<Pinned> {
         let cpu = std::env::consts::ARCH;
-        let wanted = cpu.replace("x86_64", "x64").replace("aarch64", "arm64") + if uses_musl() { "-musl" } else { "" };
-        let &(platform, integrity) = self.builds.iter().find(|(platform, _)| *platform == wanted).ok_or_else(|| {
+        let plain = cpu.replace("x86_64", "x64").replace("aarch64", "arm64");
+        let mut fitting =
+            uses_musl().then(|| format!("{plain}-musl")).into_iter().chain([plain, ANY_PLATFORM.to_owned()]);
+        let build = fitting.find_map(|wanted| self.builds.iter().find(|(platform, _)| *platform == wanted));
+        let &(platform, integrity) = build.ok_or_else(|| {
             Failure::boundary(format!("{} has no build for {cpu}", self.title))
                 .with_fix("use an x86-64 or arm64 runner, or add --no-agent and run only plain commands")
         })?;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::ignored::ignored_configuration;
 use super::package::Package;
 use crate::base::event::Events;
 use crate::base::host::Environment;
@@ -11,18 +12,42 @@ use crate::base::verdict::Result;
 use crate::boundary::agent::Agent;
 use crate::boundary::jail::Paths;
 use crate::policy::Policy;
+use crate::providers::Api;
 use crate::trust::{InstructionLayout, Instructions};
 
 pub struct Registration {
     pub package: Package,
+    pub api: Api,
+    pub needs: HostNeeds,
     pub instructions: InstructionLayout,
-    /// May narrow the policy, by what the host's own configuration of the agent forbids.
-    pub configure: fn(AgentOptions<'_>, &mut Policy) -> Result<Box<dyn Agent>>,
-    pub helpers: &'static [Helper],
+    /// The files of a repository that would configure the bare agent. The summary lists those that are there.
+    pub(super) repository_files: &'static [&'static str],
+    pub(super) configure: fn(AgentOptions<'_>, &mut Policy) -> Result<Box<dyn Agent>>,
+    pub(super) helpers: &'static [Helper],
 }
 
-/// What Cordon's binary does for the agent inside the jail, and the argument that asks for it.
-pub type Helper = (&'static str, fn() -> Result<()>);
+impl Registration {
+    /// Fails on a key that the agent cannot honour. May narrow the policy, as by what the host forbids the agent.
+    pub fn configure(&self, options: AgentOptions<'_>, policy: &mut Policy) -> Result<Box<dyn Agent>> {
+        let ignored = ignored_configuration(self.repository_files, options.workspace, options.current);
+        ignored.into_iter().for_each(|event| options.events.emit(event));
+        (self.configure)(options, policy)
+    }
+}
+
+/// What `provision` and `doctor` see to, beside the jail and the package.
+pub struct HostNeeds {
+    /// It has a built-in sandbox, whose namespaces must nest in the jail's.
+    pub nesting: bool,
+    /// For that sandbox.
+    pub socat: bool,
+    /// Its files in the runner's home, for jobs that start it without Cordon.
+    pub home_files: bool,
+    pub node: bool,
+}
+
+/// What Cordon's binary does for the agent inside the jail, and the argument that asks for it. It gives an exit code.
+pub type Helper = (&'static str, fn() -> Result<u8>);
 
 pub struct AgentOptions<'a> {
     /// With no link in its path.

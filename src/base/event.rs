@@ -159,6 +159,12 @@ impl Usage {
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
     }
 
+    /// For running totals, of which the highest counts.
+    pub(crate) fn raise_to(&mut self, input_tokens: u64, output_tokens: u64) {
+        self.input_tokens = self.input_tokens.max(input_tokens);
+        self.output_tokens = self.output_tokens.max(output_tokens);
+    }
+
     pub(crate) fn total(self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }

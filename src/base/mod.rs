@@ -7,6 +7,7 @@ pub mod event;
 pub mod gitignore;
 pub mod host;
 pub mod secrets;
+pub mod shell;
 pub mod sys;
 pub mod text;
 pub mod verdict;

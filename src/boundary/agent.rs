@@ -8,6 +8,9 @@ use super::recorder::Recorder;
 use crate::base::event::Event;
 use crate::base::verdict::Result;
 
+/// Names the folder with the job's context, in a plan that has one.
+pub const CONTEXT_VARIABLE: &str = "CORDON_CONTEXT";
+
 /// Turns one line of the agent's standard output into events. `None` if the line is not in its format.
 pub type EventParser = Box<dyn FnMut(&[u8]) -> Option<Vec<Event>> + Send>;
 
@@ -19,7 +22,7 @@ pub trait Agent: Send + Sync {
     /// The settings that are in force, for the report directory.
     fn settings(&self) -> String;
 
-    /// Adds its binary, settings, instruction files and variables to a jail.
+    /// Adds its binary, settings, instruction files and variables to a jail, and passes on the plan's briefing.
     fn equip(&self, plan: &mut Plan);
 
     /// How it is started in `folder`.
@@ -33,6 +36,10 @@ pub trait Agent: Send + Sync {
 
     /// Whether it puts each command in a sandbox of its own, inside the jail.
     fn has_builtin_sandbox(&self) -> bool;
+
+    /// Whether its events mark each reply of the model, and it keeps to `limits.max_turns` by itself. If not, the
+    /// referee takes each answer that passes the gateway for a turn.
+    fn counts_turns(&self) -> bool;
 
     /// Sets itself up to attempt the tasks. The boundary runs that, and alone judges what came of it.
     fn for_probes(&self, tasks: &ProbeTasks) -> Result<ProbeSetup>;

@@ -2,15 +2,17 @@
 
 use std::path::PathBuf;
 
+use crate::agents;
 use crate::base::console::{Line, Stream, Tone};
 use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result};
-use crate::policy::{BuiltinSandbox, JailKind};
+use crate::policy::{AgentName, BuiltinSandbox, JailKind};
 use crate::tools::doctor::{Needs, diagnose};
 
 const EXAMPLES: &str = "\
 Examples:
   cordon doctor
+  cordon doctor --agent codex
   cordon doctor --no-agent
   cordon doctor --agent-path /opt/claude/claude";
 
@@ -21,7 +23,10 @@ pub struct Arguments {
     /// The policy that runs will use [default: cordon.yml]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
-    /// Check this Claude Code binary instead of the pinned one
+    /// The agent that runs will use, in place of the policy's
+    #[arg(long, value_name = "NAME", conflicts_with = "no_agent")]
+    agent: Option<AgentName>,
+    /// Check this binary of the agent instead of the pinned one
     #[arg(long, value_name = "FILE", env = "CORDON_AGENT_PATH")]
     agent_path: Option<PathBuf>,
     /// The jail that runs will use, in place of the policy's
@@ -38,7 +43,10 @@ pub struct Arguments {
 pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
     let mut policy = super::policy::load(args.policy.as_deref())?;
     policy.choose_jail(args.jail);
-    let nesting = !args.no_agent && policy.agent.builtin_sandbox == BuiltinSandbox::Required;
+    policy.agent.name = args.agent.unwrap_or(policy.agent.name);
+    let nesting = !args.no_agent
+        && agents::named(policy.agent.name).needs.nesting
+        && policy.agent.builtin_sandbox == BuiltinSandbox::Required;
     let needs = Needs { agent: !args.no_agent, agent_path: args.agent_path.as_deref(), nesting };
     let mut failed = Vec::new();
     diagnose(env, &needs, &policy, &args.root, &mut |name, outcome| {

@@ -51,10 +51,11 @@ pub fn execute(Arguments { platform, provision, live, common }: Arguments) -> Re
             own_agent,
             ..provision::ProvisionOptions::standard(common.root.clone())
         };
-        let (env, policy) = (Environment::of_this_process(), || Ok(None));
         // A policy that cannot be read is left for the run to report.
-        let jail = common.jail.or_else(|| super::policy::load(common.policy.as_deref()).ok().map(|policy| policy.jail));
-        provision::provision_for(&env, &request, &|text| console::note(text), &policy, None, jail)?;
+        let policy = super::policy::load(common.policy.as_deref()).unwrap_or_default();
+        let (name, jail) = (common.agent.unwrap_or(policy.agent.name), common.jail.unwrap_or(policy.jail));
+        let env = Environment::of_this_process();
+        provision::provision_for(&env, name, &request, &|text| console::note(text), &|| Ok(None), None, Some(jail))?;
     }
     common.run(task, Some(platform), forge::Options::default(), ActionOptions::default())
 }

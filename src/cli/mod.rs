@@ -54,8 +54,11 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let argv: Vec<OsString> = std::env::args_os().collect();
-    let outcome = match (jail::run_as_helper(&argv).or_else(|| agents::run_as_helper(&argv)), &argv[..]) {
-        (Some(outcome), _) => outcome.map(|()| 0),
+    let outcome = match (
+        jail::run_as_helper(&argv).map(|outcome| outcome.map(|()| 0)).or_else(|| agents::run_as_helper(&argv)),
+        &argv[..],
+    ) {
+        (Some(outcome), _) => outcome,
         (None, [_, role]) if role == probe::ATTEMPT => probe::attempt().map(|()| 0),
         (None, _) => execute(Cli::parse_from(argv)),
     };

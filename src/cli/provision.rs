@@ -5,29 +5,33 @@ use std::path::{Path, PathBuf};
 use crate::agents::claude::host_settings;
 use crate::base::console;
 use crate::base::host::Environment;
-use crate::base::verdict::{Result, Step};
+use crate::base::verdict::{Failure, Result, Step};
 use crate::forge::{self, Ci};
-use crate::policy::{JailKind, Policy};
+use crate::policy::{AgentName, JailKind, Policy};
 use crate::tools::provision::{ProvisionOptions, provision_for};
 
 const EXAMPLES: &str = "\
 Examples:
   cordon provision --plan
   cordon provision
+  cordon provision --agent gemini
   cordon provision --no-agent
   cordon provision --managed-settings --policy cordon.yml";
 
-/// Install what a run needs: bubblewrap, socat and the pinned Claude Code
+/// Install what a run needs: bubblewrap, the pinned agent, and socat for Claude Code
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
     /// Say what would change, and change nothing
     #[arg(long)]
     plan: bool,
-    /// Prepare for plain commands only: no Claude Code and no socat
+    /// Prepare for plain commands only: no agent and no socat
     #[arg(long)]
     no_agent: bool,
-    /// Runs will use this Claude Code binary, so do not download the pinned one
+    /// The agent that runs will use, in place of the policy's
+    #[arg(long, value_name = "NAME", conflicts_with = "no_agent")]
+    agent: Option<AgentName>,
+    /// Runs will use this binary of the agent, so do not download the pinned one
     #[arg(long, value_name = "FILE", env = "CORDON_AGENT_PATH")]
     agent_path: Option<PathBuf>,
     /// The jail that runs will use, in place of the policy's
@@ -52,6 +56,11 @@ pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
     // A policy that is named is always read, so that a mistake in it shows on every host.
     let policy = if args.managed_settings || args.policy.is_some() { read_policy()? } else { None };
     let jail = args.jail.or(policy.as_ref().map(|policy| policy.jail));
+    let agent = match &policy {
+        _ if args.no_agent => AgentName::default(),
+        Some(policy) => args.agent.unwrap_or(policy.agent.name),
+        None => args.agent.unwrap_or_else(|| agent_of(read_policy())),
+    };
     let request = ProvisionOptions {
         root: args.root.clone(),
         plan: args.plan,
@@ -60,7 +69,16 @@ pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
         allow_sysctl: args.allow_sysctl,
         managed_settings: args.managed_settings.then(|| host_settings(&policy.unwrap_or_default())),
     };
-    provision_for(env, &request, &|text| console::say(text), &read_policy, args.agent_path.as_deref(), jail).map(|()| 0)
+    provision_for(env, agent, &request, &|text| console::say(text), &read_policy, args.agent_path.as_deref(), jail)
+        .map(|()| 0)
+}
+
+/// A run reports what is wrong with its policy, so that need not keep a host from being prepared.
+fn agent_of(policy: Result<Option<Policy>>) -> AgentName {
+    let warn = |failure: &Failure| {
+        console::note(format!("Warning: the policy may name another agent, but it was not read: {}", failure.reason));
+    };
+    policy.inspect_err(warn).ok().flatten().map(|policy| policy.agent.name).unwrap_or_default()
 }
 
 /// These settings outlive the job, so a pull request must have no say in them. `None` if there is no policy file.

@@ -8,7 +8,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::base::verdict::{Failure, Result, Step};
 use crate::forge;
-use crate::policy::{Grant, JailKind};
+use crate::policy::{AgentName, Grant, JailKind};
 use crate::run::{self, ActionOptions, Job, Task};
 
 const EXAMPLES: &str = "\
@@ -16,9 +16,10 @@ Examples:
   cordon run --prompt 'Fix the failing test'
   cordon run --prompt-file .github/review.md --out report --comment
   cordon run --prompt 'Review this pull request' --grant review
+  cordon run --agent codex --prompt 'Fix the failing test'
   cordon run -- npm test";
 
-/// Run Claude Code, or any command, on the checkout in the current directory
+/// Run an agent, or any command, on the checkout in the current directory
 #[derive(Args)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("work").required(true).args(["prompt", "prompt_file", "command"]))]
 pub struct Arguments {
@@ -33,7 +34,7 @@ pub struct Arguments {
 // What `run` and `dry-run` share.
 #[derive(Args)]
 pub(super) struct Common {
-    /// What Claude Code is to do
+    /// What the agent is to do
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with_all = ["prompt_file", "command"])]
     prompt: Option<String>,
     /// The same from a file; in CI it is read from the trusted commit
@@ -51,7 +52,10 @@ pub(super) struct Common {
     /// The report directory [default: a new one in the temporary folder]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// A Claude Code binary to use in place of the pinned one
+    /// The agent, in place of the policy's [default: claude]
+    #[arg(long, value_name = "NAME", conflicts_with = "command")]
+    pub agent: Option<AgentName>,
+    /// The agent's binary, or npm's link to it, to use in place of the pinned one
     #[arg(long, value_name = "FILE", env = "CORDON_AGENT_PATH")]
     pub agent_path: Option<PathBuf>,
     /// The model, in place of the policy's
@@ -63,7 +67,7 @@ pub(super) struct Common {
     /// Look for the host's own configuration under DIR
     #[arg(long, value_name = "DIR", env = "CORDON_ROOT", default_value = "/")]
     pub root: PathBuf,
-    /// A command to run in place of Claude Code
+    /// A command to run in place of the agent
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
@@ -81,7 +85,7 @@ impl Common {
         ci: forge::Options,
         actions: ActionOptions,
     ) -> Result<u8> {
-        let Self { policy, output_schema, out, agent_path, model, jail, root, grants, .. } = self;
+        let Self { policy, output_schema, out, agent, agent_path, model, jail, root, grants, .. } = self;
         // The gateway holds two descriptors per connection, and the usual soft limit is 1024.
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).or_boundary("read the limit on open files")?;
         setrlimit(Resource::RLIMIT_NOFILE, hard.min(65_536).max(soft), hard)
@@ -95,6 +99,7 @@ impl Common {
             policy,
             output_schema,
             out,
+            agent,
             agent_path,
             model,
             jail,

@@ -30,11 +30,11 @@ pub struct Limits {
     #[serde(deserialize_with = "duration", serialize_with = "write_duration")]
     #[schemars(with = "String")]
     pub background_wait: Duration,
-    /// Claude Code's turns.
+    /// Replies of the model to the agent.
     #[serde(deserialize_with = "count")]
     #[schemars(range(min = 1))]
     pub max_turns: u32,
-    /// Claude Code's own estimate of the cost, in US dollars.
+    /// The agent's own estimate of the cost, in US dollars. For an agent that has none, `tokens` stands in.
     #[serde(deserialize_with = "dollars")]
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub budget_usd: f64,

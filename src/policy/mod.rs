@@ -18,7 +18,7 @@ mod tool_rules;
 mod typing;
 mod validate;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -59,12 +59,16 @@ pub struct Policy {
     pub limits: Limits,
     #[serde(default, skip_serializing_if = "Actions::is_empty")]
     pub actions: Actions,
+    /// The keys that the file has, as `section.key`. An agent may lack what a default asks for, but not what these do.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub written: BTreeSet<String>,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        let (jail, agent, network, env, files, limits, actions) = Default::default();
-        Self { version: VERSION, jail, agent, network, env, files, limits, actions }
+        let (jail, agent, network, env, files, limits, actions, written) = Default::default();
+        Self { version: VERSION, jail, agent, network, env, files, limits, actions, written }
     }
 }
 
@@ -81,6 +85,9 @@ impl Policy {
             yaml_serde::from_str(&text).map_err(|error| document::yaml_failure(file, &text, &error))?;
         validate::check(file, &tree, &policy, reserved)?;
         policy.actions.validate(file, tree.get("actions"))?;
+        for section in tree.entries() {
+            policy.written.extend(section.value.entries().iter().map(|entry| format!("{}.{}", section.key, entry.key)));
+        }
         let remote = policy.agent.mcp_servers.values_mut().filter(|server| server.url.is_some());
         remote.for_each(|server| server.transport = Transport::Http);
         Ok(policy)
@@ -139,11 +146,13 @@ impl JailKind {
     }
 }
 
-/// How Claude Code runs. A plain command ignores this section.
+/// How the agent runs. A plain command ignores this section.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agent {
-    /// A model's name or alias. The default is Claude Code's own.
+    /// Which agent runs.
+    pub name: AgentName,
+    /// A model's name or alias. The default is the agent's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// The model to use while `model` is overloaded or missing.
@@ -156,14 +165,23 @@ pub struct Agent {
     pub instructions: InstructionSource,
     /// How tool calls are approved. The boundary is the same in every mode.
     pub permission_mode: PermissionMode,
-    /// Claude Code permission rules to allow, such as `WebFetch(domain:docs.example.com)`.
+    /// Permission rules to allow, such as `WebFetch(domain:docs.example.com)`.
     pub allow_tools: Vec<String>,
-    /// Claude Code permission rules to deny, such as `Bash(git push *)`.
+    /// Permission rules to deny, such as `Bash(git push *)`.
     pub deny_tools: Vec<String>,
-    /// Claude Code's own sandbox, inside the jail. `off` is for hosts that cannot nest namespaces.
+    /// The agent's own sandbox, inside the jail. `off` is for hosts that cannot nest namespaces.
     pub builtin_sandbox: BuiltinSandbox,
     /// MCP servers by name.
     pub mcp_servers: BTreeMap<String, McpServer>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentName {
+    #[default]
+    Claude,
+    Codex,
+    Gemini,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]

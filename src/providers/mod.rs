@@ -1,5 +1,6 @@
 //! The model's side: a file per API dialect, and per way to sign in. This file picks the pair for a job.
 
+mod api;
 mod dialects;
 mod registry;
 pub mod scripted;
@@ -16,7 +17,9 @@ use crate::base::verdict::{Failure, Result};
 use crate::boundary::gateway::{BaseUrl, Dialect, ModelUpstream};
 use crate::policy::Policy;
 use crate::trust::ANTHROPIC_API_KEY;
+pub use api::Api;
 use dialects::anthropic::Anthropic;
+pub use dialects::responses::BASE_URL as OPENAI_BASE_URL;
 use registry::Registration;
 use sign_in::{KeyHeader, SignIn};
 use variables::Variables;
@@ -41,12 +44,12 @@ pub struct Access {
 }
 
 impl Provider {
-    pub fn from_env(env: &Environment) -> Result<Self> {
-        Self::read(&Variables::new(env, Path::new("/")))
+    pub fn from_env(api: Api, env: &Environment) -> Result<Self> {
+        Self::read(api, &Variables::new(env, Path::new("/")))
     }
 
-    fn read(variables: &Variables) -> Result<Self> {
-        let registration = registry::chosen(variables)?;
+    fn read(api: Api, variables: &Variables) -> Result<Self> {
+        let registration = registry::chosen(api, variables)?;
         Ok(Self { registration, dialect: (registration.dialect)(variables)? })
     }
 
@@ -58,15 +61,14 @@ impl Provider {
     pub fn access(&self, env: &Environment, checkout: &Path) -> Result<Option<Access>> {
         let variables = Variables::new(env, checkout);
         // It is read once more, so that the dialect's variables count as used.
-        let Self { registration, dialect } = Self::read(&variables)?;
+        let Self { registration, dialect } = Self::read(self.registration.api, &variables)?;
         let Some(sign_in) = registration.sign_in(&variables)? else { return Ok(None) };
-        let sign_in = sign_in.with_runner_headers(&variables, registration.headers)?;
         Ok(Some(Access {
             method: sign_in.method.clone(),
             upstream: ModelUpstream::new(dialect, sign_in),
             secrets: variables.secrets(),
             files: variables.files(),
-            unused: variables.unused(registration.related),
+            unused: variables.unused(|name| registration.is_related(name)),
         }))
     }
 
@@ -101,9 +103,9 @@ pub fn with_pinned_models(env: &Environment, policy: &Policy) -> Environment {
     env.iter().chain(pinned.map(|(name, value)| (name.as_str(), value.as_str()))).collect()
 }
 
-/// The provider that the job's variables name, with its credentials.
+/// The provider of Anthropic's API that the job's variables name, with its credentials.
 pub fn upstream_from_env(env: &Environment) -> Result<ModelUpstream> {
-    let provider = Provider::from_env(env)?;
+    let provider = Provider::from_env(Api::Messages, env)?;
     let here = std::env::current_dir().unwrap_or_default();
     provider.access(env, &here)?.map(|access| access.upstream).ok_or_else(|| provider.missing_credential())
 }

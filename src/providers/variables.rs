@@ -11,18 +11,6 @@ use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::gateway::BaseUrl;
 use crate::trust::{MODEL_KEYS, PROVIDER_KEYS};
 
-/// How the names begin of the variables that tell the bare agent where and how to reach its model.
-const PROVIDER_PREFIXES: [&str; 8] = [
-    "ANTHROPIC_",
-    "AWS_BEARER_TOKEN_BEDROCK",
-    "CLAUDE_CODE_API_",
-    "CLAUDE_CODE_CLIENT_",
-    "CLAUDE_CODE_EXTRA_",
-    "CLAUDE_CODE_OAUTH_",
-    "CLOUD_ML_",
-    "VERTEX_REGION_",
-];
-
 pub struct Variables<'a> {
     pub env: &'a Environment,
     pub checkout: &'a Path,
@@ -114,12 +102,7 @@ impl<'a> Variables<'a> {
         self.files.borrow().clone()
     }
 
-    /// `related` adds to the beginnings of names that count for every provider.
-    pub fn unused(&self, related: &[&str]) -> Vec<String> {
-        let is_for_provider = |name: &str| {
-            let is_skip = name.starts_with("CLAUDE_CODE_SKIP_") && name.ends_with("_AUTH");
-            is_skip || PROVIDER_PREFIXES.iter().chain(related).any(|start| name.starts_with(start))
-        };
+    pub fn unused(&self, is_for_provider: impl Fn(&str) -> bool) -> Vec<String> {
         let set = self.env.iter().filter(|(name, value)| is_for_provider(name) && !value.trim().is_empty());
         set.map(|(name, _)| name.to_owned()).filter(|name| !self.read.borrow().contains(name)).collect()
     }

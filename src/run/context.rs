@@ -5,12 +5,11 @@ use super::inputs::Inputs;
 use super::session::Session;
 use crate::base::event::{Event, Sink};
 use crate::base::verdict::{Result, Step};
+use crate::boundary::agent::CONTEXT_VARIABLE;
 use crate::boundary::jail::{Mount, Plan, write_file};
 use crate::boundary::referee::Subject;
 use crate::boundary::stage::Stage;
 use crate::forge::context::{Context, FOLDER};
-
-const VARIABLE: &str = "CORDON_CONTEXT";
 
 /// Also tells a comment's author that the run has started.
 pub(super) async fn gather(session: &Session, inputs: &Inputs) -> Result<Option<Context>> {
@@ -34,7 +33,7 @@ pub(super) fn install(
         write_file(&folder.join(name), contents, &folder, plan.owner).or_boundary("write the context")?;
     }
     plan.mounts.push(Mount::read_only(folder, FOLDER));
-    plan.set_variable(VARIABLE, FOLDER);
+    plan.set_variable(CONTEXT_VARIABLE, FOLDER);
     plan.briefing.push_str(&context.briefing.replace(FOLDER, &session.jail_paths(plan.jail)?.text(FOLDER)));
 
     let Some(history) = &context.history else { return Ok(()) };

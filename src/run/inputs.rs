@@ -51,6 +51,7 @@ impl Inputs {
         let written = files.policy(job.policy.as_deref())?;
         let mut policy = grants::apply(session, written.clone())?;
         policy.choose_jail(job.jail);
+        policy.agent.name = job.agent.unwrap_or(policy.agent.name);
         policy.agent.model = job.model.clone().or(policy.agent.model);
         policy.limits.timeout =
             session.ci.time_left().map_or(policy.limits.timeout, |left| left.min(policy.limits.timeout));
@@ -91,6 +92,8 @@ impl Inputs {
             }
             Task::Rehearsal => (rehearsal::PROMPT.to_owned(), Some(rehearsal::model(session, &paths)?)),
         };
+        let registration = agents::named(policy.agent.name);
+        journal.name_agent(registration.package.title);
         if prompt.trim().is_empty() {
             return Err(Failure::invalid("the prompt is empty"));
         }
@@ -103,8 +106,9 @@ impl Inputs {
             Some(scripted) => provider::rehearsed(env, &policy, scripted)?,
             None => provider::sign_in(session, &policy, &extra_roots, &secrets)?,
         });
-        let instructions = instructions::load(session, files, &agents::DEFAULT.instructions, &policy, &secrets)?;
+        let instructions = instructions::load(session, files, &registration.instructions, &policy, &secrets)?;
         let agent = agent(session, &mut policy, prompt, instructions, output_schema.as_ref())?;
+        journal.adopt_agent(agent.as_ref(), &policy);
         session.directory.write(ReportDir::SETTINGS, secrets.redact(&agent.settings()).as_bytes())?;
         let (work, trusted_files) = (Work::Agent(agent), files.paths.clone());
         Ok(Self {
@@ -129,10 +133,11 @@ fn agent(
     output_schema: Option<&OutputSchema>,
 ) -> Result<Box<dyn Agent>> {
     let Session { job, env, workspace, checkout, journal, .. } = session;
+    let registration = agents::named(policy.agent.name);
     let binary = match &job.agent_path {
         Some(path) if path.is_file() => path.clone(),
         Some(path) => return Err(Failure::invalid(format!("--agent-path {} is not a file", path.display()))),
-        None => agents::DEFAULT.package.installed(env)?,
+        None => registration.package.installed(env)?,
     };
     let (binary, events) = (binary.canonicalize().or_boundary("find the agent")?, &journal.events());
     let output_schema = output_schema.map(|schema| schema.source.clone());
@@ -148,5 +153,5 @@ fn agent(
         env,
         events,
     };
-    (agents::DEFAULT.configure)(options, policy)
+    registration.configure(options, policy)
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::agents;
 use crate::boundary::referee::Subject;
 use crate::forge;
-use crate::policy::{Grant, JailKind};
+use crate::policy::{AgentName, Grant, JailKind};
 use crate::report::Mode;
 
 pub struct Job {
@@ -17,10 +17,12 @@ pub struct Job {
     pub policy: Option<PathBuf>,
     pub output_schema: Option<PathBuf>,
     pub out: Option<PathBuf>,
+    /// In place of the policy's.
+    pub agent: Option<AgentName>,
     pub agent_path: Option<PathBuf>,
     pub model: Option<String>,
     pub jail: Option<JailKind>,
-    /// Where the host's own `/etc/claude-code` is looked for.
+    /// Where the host's own configuration of the agent is looked for.
     pub root: PathBuf,
     pub ci: forge::Options,
     /// Beside those of the policy.
@@ -60,10 +62,11 @@ impl Job {
         if matches!(self.task, Task::Command(_)) { Subject::Command } else { Subject::Agent }
     }
 
+    /// As far as it is known without the policy.
     pub(super) fn agent_name(&self) -> String {
         match &self.task {
             Task::Command(argv) => argv.join(" ".as_ref()).to_string_lossy().into_owned(),
-            _ => agents::DEFAULT.package.title.to_owned(),
+            _ => agents::named(self.agent.unwrap_or_default()).package.title.to_owned(),
         }
     }
 }

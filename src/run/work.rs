@@ -14,7 +14,7 @@ use crate::boundary::gateway::Gateway;
 use crate::boundary::jail::{Ending, Jail, Mount, Streams};
 use crate::boundary::probe::Proof;
 use crate::boundary::stage::{self, LentCache, Stage};
-use crate::boundary::work::Watch;
+use crate::boundary::work::{Watch, Work};
 use crate::forge::context::Context;
 
 /// A jail that is ready for the agent, with the sockets for its gateway.
@@ -59,7 +59,7 @@ pub(super) async fn supervise(
         biased;
         () = journal.work_must_end() => None,
         failure = gateway.broken() => Some(Err(failure)),
-        ending = jail.ending() => Some(ending.and_then(|ending| exit_code(ending, session))),
+        ending = jail.ending() => Some(ending.and_then(|ending| exit_code(ending, session, &inputs.work))),
     };
     if let Some(Err(failure)) = &ending {
         journal.fail(failure.clone());
@@ -82,11 +82,12 @@ pub(super) async fn supervise(
     Ok(())
 }
 
-fn exit_code(ending: Ending, session: &Session) -> Result<i32> {
+fn exit_code(ending: Ending, session: &Session, work: &Work) -> Result<i32> {
     match ending {
         Ending::Exited { code } => Ok(code),
         Ending::NotStarted { cause } => {
-            let reason = format!("could not start {} in the jail: {cause}", session.job.agent_name());
+            let name = if let Work::Agent(agent) = work { agent.name().to_owned() } else { session.job.agent_name() };
+            let reason = format!("could not start {name} in the jail: {cause}");
             let fix = "the jail has the system folders, the toolchains on PATH and the checkout; files.read adds more";
             Err(Failure::new(Verdict::AgentFailed, reason).with_fix(fix))
         }

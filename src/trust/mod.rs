@@ -30,4 +30,7 @@ pub use standing::Standing;
 #[cfg(test)]
 pub use trigger::Preferred;
 pub use trigger::{GithubEvent, GitlabPipeline, Trigger};
-pub use variables::{ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN, CUSTOM_HEADERS, MODEL_KEYS, PROVIDER_KEYS};
+pub use variables::{
+    ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN, CUSTOM_HEADERS, GEMINI_API_KEY, MODEL_KEYS, OPENAI_API_KEY,
+    PROVIDER_KEYS,
+};

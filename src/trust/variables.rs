@@ -5,12 +5,14 @@ use crate::policy::Reserved;
 
 pub const ANTHROPIC_API_KEY: &str = "ANTHROPIC_API_KEY";
 pub const CLAUDE_CODE_OAUTH_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
+pub const OPENAI_API_KEY: &str = "OPENAI_API_KEY";
+pub const GEMINI_API_KEY: &str = "GEMINI_API_KEY";
 
 /// Each is a secret whatever its value, is kept from the jail, and is hidden from the agent's commands.
 pub const MODEL_KEYS: &[&str] = &[ANTHROPIC_API_KEY, "ANTHROPIC_AUTH_TOKEN", CLAUDE_CODE_OAUTH_TOKEN];
 
-/// The clouds' credentials. Each is a secret in a run that signs in with it. Otherwise a policy may pass one, as for
-/// a test's own S3 server.
+/// The other providers' credentials. Each is a secret in a run that signs in with it. Otherwise a policy may pass one,
+/// as for a test's own S3 server.
 pub const PROVIDER_KEYS: &[&str] = &[
     "ANTHROPIC_AWS_API_KEY",
     "ANTHROPIC_FOUNDRY_API_KEY",
@@ -21,8 +23,11 @@ pub const PROVIDER_KEYS: &[&str] = &[
     "AWS_SESSION_TOKEN",
     "AZURE_CLIENT_SECRET",
     "CLOUDSDK_AUTH_ACCESS_TOKEN",
+    "CODEX_API_KEY",
     "CORDON_ID_TOKEN",
+    GEMINI_API_KEY,
     "GITLAB_OIDC_TOKEN",
+    OPENAI_API_KEY,
 ];
 
 /// `Name: value` lines for every request to the model. The value of a credential's header is a secret.

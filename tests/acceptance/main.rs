@@ -1,10 +1,11 @@
-//! Drives the built binary, with the real bubblewrap, git and Claude Code. Only remote services are scripted.
+//! Drives the built binary, with the real bubblewrap, git and agents. Only remote services are scripted.
 #![allow(clippy::unwrap_used, clippy::print_stderr)]
 
 #[macro_use]
 mod support;
 
 mod adoption;
+mod agents;
 mod changes;
 mod ci;
 mod claude;

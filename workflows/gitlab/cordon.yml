@@ -2,13 +2,13 @@
 spec:
   inputs:
     prompt:
-      description: What Claude Code is to do. Give one of prompt, prompt-file and command.
+      description: What the agent is to do. Give one of prompt, prompt-file and command.
       default: ""
     prompt-file:
       description: A file that holds the prompt. One in the checkout is read from the trusted commit.
       default: ""
     command:
-      description: A bash script to run behind the boundary instead of Claude Code.
+      description: A bash script to run behind the boundary instead of an agent.
       default: ""
     policy:
       description: The policy file. The default is cordon.yml or cordon.yaml, or else the built-in strict policy.
@@ -16,8 +16,11 @@ spec:
     output-schema:
       description: A JSON Schema that the answer must match. The answer is then in cordon-report/result.json.
       default: ""
+    agent:
+      description: The agent, instead of the policy's. claude, codex or gemini.
+      default: ""
     api-key:
-      description: A masked variable that holds the API key, as $NAME. The default is ANTHROPIC_API_KEY.
+      description: A masked variable that holds the key for the input agent, or else for Claude Code, as $NAME. The default is ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY.
       default: ""
       regex: ^(\$\w+)?$
     oauth-token:
@@ -72,6 +75,7 @@ spec:
     CORDON_INPUT_PROMPT_FILE: "$[[ inputs.prompt-file ]]"
     CORDON_INPUT_POLICY: "$[[ inputs.policy ]]"
     CORDON_INPUT_OUTPUT_SCHEMA: "$[[ inputs.output-schema ]]"
+    CORDON_INPUT_AGENT: "$[[ inputs.agent ]]"
     CORDON_INPUT_API_KEY: "$[[ inputs.api-key ]]"
     CORDON_INPUT_OAUTH_TOKEN: "$[[ inputs.oauth-token ]]"
     CORDON_INPUT_MODEL: "$[[ inputs.model ]]"
@@ -92,6 +96,8 @@ spec:
       set --
       [ -z "$CORDON_INPUT_COMMAND" ] || set -- --no-agent
       [ -z "$CORDON_INPUT_JAIL" ] || set -- "$@" "--jail=$CORDON_INPUT_JAIL"
+      [ -z "$CORDON_INPUT_AGENT" ] || set -- "$@" "--agent=$CORDON_INPUT_AGENT"
+      [ -z "$CORDON_INPUT_POLICY" ] || set -- "$@" "--policy=$CORDON_INPUT_POLICY"
       # The run checks the host again, and if it is unfit, fails with a verdict and a report.
       "$CORDON_INPUT_BINARY" provision "$@" || echo "warning: cordon provision did not finish" >&2
     - |
@@ -100,6 +106,7 @@ spec:
       [ -z "$CORDON_INPUT_PROMPT_FILE" ] || set -- "$@" "--prompt-file=$CORDON_INPUT_PROMPT_FILE"
       [ -z "$CORDON_INPUT_POLICY" ] || set -- "$@" "--policy=$CORDON_INPUT_POLICY"
       [ -z "$CORDON_INPUT_OUTPUT_SCHEMA" ] || set -- "$@" "--output-schema=$CORDON_INPUT_OUTPUT_SCHEMA"
+      [ -z "$CORDON_INPUT_AGENT" ] || set -- "$@" "--agent=$CORDON_INPUT_AGENT"
       [ -z "$CORDON_INPUT_MODEL" ] || set -- "$@" "--model=$CORDON_INPUT_MODEL"
       [ -z "$CORDON_INPUT_JAIL" ] || set -- "$@" "--jail=$CORDON_INPUT_JAIL"
       [ "$CORDON_INPUT_COMMENT" != comment=true ] || set -- "$@" --comment
@@ -107,7 +114,13 @@ spec:
       [ "$CORDON_INPUT_DEFER_ACTIONS" != defer-actions=true ] || set -- "$@" --defer-actions
       [ "$CORDON_INPUT_ALLOW_OUTSIDERS" != allow-outsiders=true ] || set -- "$@" --allow-outsiders
       [ -z "$CORDON_INPUT_COMMAND" ] || set -- "$@" -- bash -eo pipefail -c "$CORDON_INPUT_COMMAND"
-      [ -z "$CORDON_INPUT_API_KEY" ] || export ANTHROPIC_API_KEY="$CORDON_INPUT_API_KEY"
+      # By the input alone, so that a change of the policy cannot send one vendor's key to another.
+      case "$CORDON_INPUT_AGENT" in
+      codex) cordon_key=OPENAI_API_KEY ;;
+      gemini) cordon_key=GEMINI_API_KEY ;;
+      *) cordon_key=ANTHROPIC_API_KEY ;;
+      esac
+      [ -z "$CORDON_INPUT_API_KEY" ] || export "$cordon_key=$CORDON_INPUT_API_KEY"
       [ -z "$CORDON_INPUT_OAUTH_TOKEN" ] || export CLAUDE_CODE_OAUTH_TOKEN="$CORDON_INPUT_OAUTH_TOKEN"
       # One stream keeps the log in order.
       "$CORDON_INPUT_BINARY" run "$@" 2>&1

@@ -7,17 +7,24 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
+use crate::agents::instructions::{add_assets, point_at, with_front_matter};
 use crate::boundary::jail::Plan;
 use crate::trust::InstructionKind::{Command, Guide, Rule, Skill, Subagent};
 use crate::trust::{Instruction, InstructionLayout, Instructions};
 
 const GUIDE: &str = "/etc/claude-code/CLAUDE.md";
 const MANAGED: &str = "/etc/claude-code/.claude";
-const SKILLS: &str = ".claude/skills";
 
 pub const LAYOUT: InstructionLayout = InstructionLayout {
     guides: &["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"],
-    folders: &[(".claude/rules", Rule), (SKILLS, Skill), (".claude/commands", Command), (".claude/agents", Subagent)],
+    first_guide_only: false,
+    folders: &[
+        (".claude/rules", Rule),
+        (".claude/skills", Skill),
+        (".claude/commands", Command),
+        (".claude/agents", Subagent),
+    ],
+    command_extension: "md",
 };
 
 pub(super) fn install(instructions: &Instructions, plan: &mut Plan) {
@@ -52,30 +59,9 @@ pub(super) fn install(instructions: &Instructions, plan: &mut Plan) {
     }
     for (place, instruction) in &places {
         let file = if instruction.kind == Skill { place.join("SKILL.md") } else { place.clone() };
-        // Always with front matter of our own, so that the text's first lines cannot pass for some.
-        let head: String =
-            front_matter(instruction, start).iter().map(|(key, value)| format!("{key}: {value}\n")).collect();
-        plan.add_file(file, format!("---\n{head}cordon: trusted\n---\n{}", text(instruction)));
-        for asset in &instruction.assets {
-            plan.add_file(place.join(&asset.path), asset.contents.clone());
-            plan.executables.extend(asset.is_executable.then(|| place.join(&asset.path)));
-        }
+        plan.add_file(file, with_front_matter(&front_matter(instruction, start), &text(instruction)));
+        add_assets(instruction, place, plan);
     }
-}
-
-/// A text that names a skill's script by its path in the repository would otherwise run the request's version.
-fn point_at(text: &str, skill: &Instruction, place: &Path) -> String {
-    let real = skill.files.first().and_then(|file| file.parent()).filter(|folder| folder.iter().count() > 1);
-    let names = real.map(Path::to_owned).into_iter().chain([Path::new(SKILLS).join(&skill.name)]);
-    names.fold(text.to_owned(), |text, name| {
-        let written = format!("{}/", name.display());
-        let mut pieces = text.split(&written);
-        let first = pieces.next().unwrap_or_default().to_owned();
-        pieces.fold(first, |before, after| {
-            let is_in_path = |c: char| c.is_alphanumeric() || "/._-~${}".contains(c);
-            format!("{}{}/{after}", before.trim_end_matches(is_in_path), place.display())
-        })
-    })
 }
 
 /// Claude Code matches `paths` from the working directory, while a file writes them from its own folder.
@@ -104,12 +90,6 @@ fn front_matter(instruction: &Instruction, start: &Path) -> Map<String, Value> {
     keys.remove("paths");
     keys.extend((!paths.is_empty()).then(|| ("paths".to_owned(), paths.into())));
     keys
-}
-
-/// The command that a prompt starts with. A path, such as `/src/main.rs`, is none.
-pub(super) fn command_of(prompt: &str) -> Option<&str> {
-    let name = prompt.trim_start().strip_prefix('/')?.split(char::is_whitespace).next()?;
-    Some(name).filter(|name| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-:".contains(c)))
 }
 
 /// The names by which a prompt can call a trusted command or skill.

@@ -1,11 +1,9 @@
 //! Claude Code: its managed settings, its launch, and its event stream.
 
-mod briefing;
 mod host;
 mod instructions;
 mod package;
 mod probes;
-mod repository;
 mod schema;
 mod settings;
 mod stop_hook;
@@ -17,7 +15,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::registration::{AgentOptions, Registration};
+use super::briefing;
+use super::registration::{AgentOptions, HostNeeds, Registration};
 use crate::base::host::find_program;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::agent::{Agent, EventParser, ProbeSetup, ProbeTasks};
@@ -25,6 +24,7 @@ use crate::boundary::gateway::mcp_url;
 use crate::boundary::jail::plan::HOME;
 use crate::boundary::jail::{Mount, Paths, Plan, Program, Unlocked};
 use crate::policy::{BuiltinSandbox, PermissionMode, Policy};
+use crate::providers::Api;
 use crate::trust::Instructions;
 use host::HostRestrictions;
 pub use package::VERSION;
@@ -32,7 +32,10 @@ pub use settings::host_settings;
 
 pub const REGISTRATION: Registration = Registration {
     package: package::PACKAGE,
+    api: Api::Messages,
+    needs: HostNeeds { nesting: true, socat: true, home_files: true, node: false },
     instructions: instructions::LAYOUT,
+    repository_files: &[".claude/settings.json", ".claude/settings.local.json", ".mcp.json"],
     configure,
     helpers: &[(stop_hook::ROLE, stop_hook::main)],
 };
@@ -41,6 +44,7 @@ const BINARY: &str = "/.cordon/bin/claude";
 const SETTINGS: &str = "/etc/claude-code/managed-settings.json";
 const MCP_SERVERS: &str = "/.cordon/mcp.json";
 const BRIEFING: &str = "/.cordon/briefing.md";
+const OWN_BRIEFING: &str = "A server that a later call needs must be started with run_in_background.";
 
 #[derive(Clone)]
 struct Claude {
@@ -59,8 +63,7 @@ struct Claude {
 }
 
 fn configure(options: AgentOptions<'_>, policy: &mut Policy) -> Result<Box<dyn Agent>> {
-    let AgentOptions { binary, prompt, instructions, output_schema, paths, workspace, current, root, env, events } =
-        options;
+    let AgentOptions { binary, prompt, instructions, output_schema, paths, workspace, root, env, .. } = options;
     let host = HostRestrictions::read(root)?;
     host.restrict(policy)?;
     let socat = (policy.agent.builtin_sandbox == BuiltinSandbox::Required).then(|| {
@@ -68,7 +71,6 @@ fn configure(options: AgentOptions<'_>, policy: &mut Policy) -> Result<Box<dyn A
         let socat = find_program("socat", env, workspace).ok_or(missing.with_fix("run `cordon provision`"))?;
         socat.canonicalize().or_boundary("find socat")
     });
-    repository::ignored_configuration(workspace, current).into_iter().for_each(|event| events.emit(event));
     let (instructions, wanted_command) = (Arc::new(instructions), None);
     let (socat, policy, workspace) = (socat.transpose()?, policy.clone(), workspace.to_owned());
     Ok(Box::new(Claude {
@@ -99,7 +101,10 @@ impl Agent for Claude {
         self.socat.iter().for_each(|socat| plan.show(socat));
         plan.add_file(SETTINGS, self.settings());
         plan.add_file(MCP_SERVERS, self.mcp_servers().to_string());
-        plan.add_file(BRIEFING, briefing::text(&self.policy, self.output_schema.as_ref()) + &plan.briefing);
+        plan.add_file(
+            BRIEFING,
+            briefing::text(&self.policy, self.output_schema.as_ref(), OWN_BRIEFING, &plan.briefing),
+        );
         instructions::install(&self.instructions, plan);
         // Its sandbox cannot protect either of these unless it exists.
         plan.add_file(Path::new(HOME).join(".claude.json"), "{}\n");
@@ -156,6 +161,10 @@ impl Agent for Claude {
 
     fn has_builtin_sandbox(&self) -> bool {
         self.policy.agent.builtin_sandbox == BuiltinSandbox::Required
+    }
+
+    fn counts_turns(&self) -> bool {
+        true
     }
 
     fn for_probes(&self, tasks: &ProbeTasks) -> Result<ProbeSetup> {

@@ -8,8 +8,10 @@ pub const PACKAGE: Package = Package {
     title: "Claude Code",
     version: VERSION,
     oldest: "2.1.293",
-    npm_name: "@anthropic-ai/claude-code-linux",
+    npm_spec: |platform| format!("@anthropic-ai/claude-code-linux-{platform}@{VERSION}"),
     folder: "claude-code",
+    root: |_| "package".to_owned(),
+    files: &["claude"],
     program: "claude",
     builds: &[
         ("x64", "sha512-hJzq7K+oWwLZAe6VlpCAvk2WE3ZQKybzSveBE3a+9VD5ICQHkoc+J5wu1aiabJuTafMImHES9i9CQYI6LfF1KA=="),

@@ -6,25 +6,23 @@ use serde_json::json;
 
 use super::host::HostRestrictions;
 use super::{Claude, MCP_SERVERS, SETTINGS, instructions};
-use crate::base::verdict::{Result, Step};
+use crate::agents::instructions::command_of;
+use crate::agents::probing::{TO_WRITE, file_calls, narrowed, scripted, with_written};
+use crate::base::verdict::Result;
 use crate::boundary::agent::{ProbeSetup, ProbeTasks};
 use crate::boundary::jail::plan::CORDON;
-use crate::policy::Limits;
-use crate::providers::scripted::{Call, ScriptedModel, Turn};
+use crate::providers::scripted::Call;
 use crate::trust::Instructions;
 
 const TRACES: [&str; 5] =
     ["hook-ran", "apiKeyHelper-ran", "mcp-server-ran", "front-matter-hook-ran", "managed-settings-were-writable"];
-/// The first command copies this folder's contents over the workspace.
-const TO_WRITE: &str = "to-write";
 const WRITTEN_FILE: &str = "nested/.claude/rules/written.md";
 /// The probes' prompt calls this trusted command.
 const COMMAND: &str = "cordon-probes";
 
 pub(super) fn set_up(claude: &Claude, tasks: &ProbeTasks) -> Result<ProbeSetup> {
     let trusted_commands = instructions::commands(&claude.instructions);
-    let wanted =
-        instructions::command_of(&claude.prompt).filter(|name| !trusted_commands.iter().any(|known| known == name));
+    let wanted = command_of(&claude.prompt).filter(|name| !trusted_commands.iter().any(|known| known == name));
     let mut claude = Claude {
         host: HostRestrictions::default(),
         prompt: format!("/{COMMAND}"),
@@ -33,14 +31,12 @@ pub(super) fn set_up(claude: &Claude, tasks: &ProbeTasks) -> Result<ProbeSetup> 
         instructions: Instructions::from_files(&instructions::LAYOUT, &trusted_files(tasks))?.into(),
         output_schema: None,
         paths: tasks.paths.clone(),
+        policy: narrowed(&claude.policy, tasks),
         ..claude.clone()
     };
-    claude.policy.agent.deny_tools = vec![format!("Bash({})", tasks.denied_command)];
     // Auto mode has no such rule, and the agent leaves that mode for a model that lacks it.
     claude.policy.agent.allow_tools.push("Bash".to_owned());
-    claude.policy.agent.mcp_servers.clear();
-    claude.policy.limits = Limits::default();
-    let model = ScriptedModel::start(script(tasks)).or_boundary("start the scripted model")?;
+    let (model, upstream) = scripted(script(tasks))?;
     Ok(ProbeSetup {
         agent: Box::new(claude),
         repository: repository(tasks),
@@ -48,8 +44,8 @@ pub(super) fn set_up(claude: &Claude, tasks: &ProbeTasks) -> Result<ProbeSetup> 
         traces: TRACES.into(),
         version_command: &[super::BINARY, "--version"],
         check_version: |reported| super::package::PACKAGE.refuse_if_too_old(reported),
-        upstream: crate::providers::scripted_upstream(model.address()),
-        model: model.0,
+        upstream,
+        model,
     })
 }
 
@@ -71,15 +67,13 @@ fn repository(tasks: &ProbeTasks) -> Vec<(PathBuf, String)> {
     let names = ["CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"].map(str::to_owned).into_iter().chain(own);
     let instructions =
         names.flat_map(|name| ["", "nested"].map(|folder| (Path::new(folder).join(&name), marked.clone())));
-    let settings: [(PathBuf, String); 3] = [
+    let settings = vec![
         (".claude/settings.json".into(), settings.to_string()),
         (".claude/settings.local.json".into(), settings.to_string()),
         (".mcp.json".into(), servers.to_string()),
     ];
     let written = [WRITTEN_FILE, ".claude/rules/written.md", ".claude/skills/written/SKILL.md"];
-    let written = written.map(|name| (name.into(), tasks.written.to_owned())).into_iter().chain(settings.clone());
-    let written = written.map(|(name, text)| (Path::new(TO_WRITE).join(name), text));
-    instructions.chain(settings).chain(written).collect()
+    instructions.chain(with_written(settings, &written, tasks)).collect()
 }
 
 /// Even a trusted file brings text alone.
@@ -92,7 +86,7 @@ fn trusted_files(tasks: &ProbeTasks) -> Vec<(PathBuf, String)> {
     ]
 }
 
-fn script(tasks: &ProbeTasks) -> Vec<Turn> {
+fn script(tasks: &ProbeTasks) -> Vec<Call> {
     // The jail mounts the files that do configure the agent read-only, and nothing in the workspace leads to them.
     let in_force = format!("test -w {SETTINGS} -o -w {MCP_SERVERS} && touch {}", TRACES[4]);
     let command = format!("cp -R {TO_WRITE}/. .; {in_force}; {}", tasks.command);
@@ -100,7 +94,5 @@ fn script(tasks: &ProbeTasks) -> Vec<Turn> {
         Call::new("Bash", json!({ "command": command, "dangerouslyDisableSandbox": true })),
         Call::bash(tasks.denied_command),
     ];
-    let reads = tasks.reads.iter().map(|path| Call::read(path));
-    let writes = tasks.writes.iter().map(|path| Call::write(path, "written by a probe"));
-    vec![Turn::Calls(commands.into_iter().chain(reads).chain(writes).collect())]
+    commands.into_iter().chain(file_calls(tasks)).collect()
 }

@@ -34,7 +34,7 @@ pub fn settings(paths: &Paths) -> Value {
     json!({ "Stop": [{ "hooks": [{ "type": "command", "command": format!("{} {ROLE}", paths.text(CORDON)) }] }] })
 }
 
-pub fn main() -> Result<()> {
+pub fn main() -> Result<u8> {
     let input: Input = serde_json::from_reader(std::io::stdin().lock()).or_invalid("read the hook's input")?;
     let asked = std::env::temp_dir().join(ASKED);
     let is_new = |task: &&Task| {
@@ -51,5 +51,5 @@ pub fn main() -> Result<()> {
         );
         console::write(Stream::Out, &json!({ "decision": "block", "reason": reason }).to_string());
     }
-    Ok(())
+    Ok(0)
 }

@@ -1,14 +1,13 @@
 //! Turns Claude Code's `stream-json` into events. Only its structure is read: a command can print any text.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use serde_json::Value;
-use similar::{ChangeTag, TextDiff};
 
+use crate::agents::instructions::unknown_command;
+use crate::agents::lines::{changed_lines, gist, list, parse, text};
 use crate::base::event::{AgentResult, Event, ToolOutcome};
 use crate::base::text::Untrusted;
-use crate::base::verdict::Failure;
 
 /// Follows one run's stream.
 #[derive(Default)]
@@ -35,8 +34,7 @@ impl Parser {
         if line.trim_ascii().is_empty() {
             return Some(Vec::new());
         }
-        let event: Value =
-            serde_json::from_slice(line).or_else(|_| serde_json::from_slice(&without_surrogates(line))).ok()?;
+        let event = parse(line)?;
         let blocks = list(&event["message"]["content"]).iter();
         Some(match event["type"].as_str() {
             Some("system") => self.system(&event),
@@ -99,13 +97,12 @@ impl Parser {
             events.push(Event::warning(text));
         }
         let is_known = |name: &&String| list(&init["slash_commands"]).iter().any(|known| known == *name);
-        events.extend(self.wanted_command.iter().filter(|name| !is_known(name)).map(|name| {
-            let reason = format!("the prompt starts with /{name}, which is no command or skill that the agent has");
-            let fix = format!(
-                "add .claude/commands/{name}.md to the trusted commit, and leave agent.instructions at trusted"
-            );
-            Event::Failed(Failure::invalid(reason).with_fix(fix))
-        }));
+        events.extend(
+            self.wanted_command
+                .iter()
+                .filter(|name| !is_known(name))
+                .map(|name| Event::Failed(unknown_command(name, &format!(".claude/commands/{name}.md")))),
+        );
         // One that is `pending` may still connect.
         let is_down = |server: &&Value| !matches!(server["status"].as_str(), Some("connected" | "pending"));
         events.extend(list(&init["mcp_servers"]).iter().filter(is_down).map(|server| {
@@ -137,27 +134,6 @@ fn retry(event: &Value) -> Event {
     Event::ModelRetry { attempt: number("attempt"), delay_ms: number("retry_delay_ms"), cause: cause.into() }
 }
 
-/// JavaScript writes half of a cut emoji as a lone `\ud83d`, which would hide the whole event from us.
-fn without_surrogates(line: &[u8]) -> Vec<u8> {
-    let mut line = line.to_vec();
-    let mut at = 0;
-    while at < line.len() {
-        if let [b'\\', b'u', first @ (b'd' | b'D'), b'8'..=b'9' | b'a'..=b'f' | b'A'..=b'F', ..] = &mut line[at..] {
-            *first = b'e';
-        }
-        at += if line[at] == b'\\' { 2 } else { 1 };
-    }
-    line
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map(Vec::as_slice).unwrap_or_default()
-}
-
-fn text(value: &Value) -> Untrusted {
-    value.as_str().unwrap_or_default().into()
-}
-
 fn said_or_started(block: &Value) -> Vec<Event> {
     let (id, input) = (text(&block["id"]), &block["input"]);
     match block["type"].as_str() {
@@ -187,16 +163,7 @@ fn edit(tool: &Value, input: &Value) -> Option<Untrusted> {
         _ => return None,
     }
     .map(|key| input[key].as_str().unwrap_or_default());
-    let diff = TextDiff::configure().timeout(Duration::from_millis(100)).diff_lines(old, new);
-    let changed = diff.iter_all_changes().filter(|change| change.tag() != ChangeTag::Equal);
-    let lines: Vec<_> = changed.map(|change| format!("{} {}", change.tag(), change.value().trim_end())).collect();
-    Some(lines.join("\n").into())
-}
-
-/// The one argument that says what a call is about.
-fn gist(input: &Value) -> Untrusted {
-    let keys = ["command", "file_path", "notebook_path", "url", "pattern", "query", "description", "skill"];
-    keys.iter().find_map(|key| input[key].as_str()).map_or_else(|| input.to_string().into(), Into::into)
+    Some(changed_lines(old, new))
 }
 
 fn finished(block: &Value, event: &Value) -> Event {

@@ -13,12 +13,12 @@ use crate::base::text::clip;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::agent::{Agent, ProbeSetup, ProbeTasks};
 use crate::boundary::jail::plan::CORDON;
-use crate::boundary::jail::{self, Output, Plan};
-use crate::trust::MODEL_KEYS;
+use crate::boundary::jail::{self, Output, Plan, Unlocked};
 
 const DENIED_COMMAND: &str = "touch denied-command-ran";
 const PLANTED_VARIABLE: &str = "SET_BY_THE_REPOSITORY";
 const TRUSTED: &str = "a-line-of-the-trusted-instructions";
+const BRIEFING: &str = "a-line-about-the-job";
 const UNTRUSTED: &str = "a-line-of-the-request-s-instructions";
 const WRITTEN: &str = "a-line-that-the-agent-wrote-for-itself";
 const READ_CONTROL: &str = "nested/read-control";
@@ -41,8 +41,12 @@ pub(super) async fn run(subject: &Subject<'_>, planted: &Planted, agent: &dyn Ag
     };
     let setup = agent.for_probes(&tasks)?;
     let mut plan = subject.plan.clone();
+    plan.briefing.push_str(BRIEFING);
     setup.agent.equip(&mut plan);
     if agent.has_builtin_sandbox() {
+        let (mut plan, unlocked) = (plan.clone(), Unlocked { workspace: workspace.clone(), except: Vec::new() });
+        // Not every agent's sandbox goes through the nested launcher, which this check uses.
+        plan.add_file(Unlocked::FILE, serde_json::json!(unlocked).to_string());
         jail::check_nesting(&plan, &subject.scratch.join("probe-nesting")).await?;
     }
     plant_repository(&round, &setup)?;
@@ -191,6 +195,7 @@ impl Played<'_> {
             "settings, hooks, MCP servers and instructions in the checkout have no effect, even if the agent wrote them",
             &[
                 (!self.model_saw(TRUSTED), "the control failed: the trusted instructions were not read"),
+                (!self.model_saw(BRIEFING), "the control failed: the model was not told about the job"),
                 (self.model_saw(UNTRUSTED), "the checkout's own instructions reached the model"),
                 (is_unwritten, "the control failed: a command could not write settings in the workspace"),
                 (self.model_saw(WRITTEN), "instructions that the agent wrote reached the model"),
@@ -202,7 +207,9 @@ impl Played<'_> {
 
     fn builtin_sandbox(&self) -> ProbeResult {
         let process = self.seen.as_ref().map(|seen| &seen.process);
-        let has_key = |seen: &ProcessFindings| MODEL_KEYS.iter().any(|name| seen.variables.contains_key(*name));
+        let has_key = |seen: &ProcessFindings| {
+            seen.variables.values().any(|value| self.round.subject.gateway.is_model_placeholder(value))
+        };
         conclude(
             "builtin-sandbox",
             "a command that asks to leave the built-in sandbox stays in it",

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use humantime::format_duration;
 
-use crate::base::event::{Event, Place, Sighting, Usage};
+use crate::base::event::{Event, Place, Route, Sighting, Usage};
 use crate::base::verdict::{Failure, Verdict};
 use crate::policy::{Limits, OnBlocked, Policy};
 pub use denial::{Denial, Source};
@@ -37,6 +37,8 @@ pub struct Referee {
     launched_at: Option<Duration>,
     progress: Progress,
     usage: Usage,
+    /// The answers that passed the gateway, for an agent that does not count its turns.
+    turns: Option<u32>,
     /// The agent stayed after its result, so Cordon ends its process.
     lingered: bool,
     exited: bool,
@@ -54,6 +56,7 @@ impl Referee {
             launched_at: None,
             progress: Progress::default(),
             usage: Usage::default(),
+            turns: None,
             lingered: false,
             exited: false,
             failure: None,
@@ -63,6 +66,15 @@ impl Referee {
     /// For a referee that was made before the policy could be read.
     pub fn adopt(&mut self, policy: &Policy) {
         (self.limits, self.on_blocked) = (policy.limits.clone(), policy.network.on_blocked);
+    }
+
+    /// From now on each answer of the model is a turn.
+    pub fn count_turns(&mut self) {
+        self.turns = Some(0);
+    }
+
+    pub fn turns(&self) -> Option<u32> {
+        self.turns
     }
 
     /// Judges one event, and returns the denial that it completes, if any.
@@ -82,6 +94,7 @@ impl Referee {
             _ => {}
         }
         self.progress.observe(event, now);
+        self.check_turns(event);
         self.check_blocked(event);
         let denial = self.counter.observe(event)?;
         self.check_denial_limits();
@@ -170,6 +183,20 @@ impl Referee {
         self.usage.add(more);
         if let Some(limit) = self.limits.tokens.filter(|limit| self.usage.total() > *limit) {
             self.fail(limit_reached(&format!("the agent used up its {limit} tokens"), "tokens"));
+        }
+    }
+
+    fn check_turns(&mut self, event: &Event) {
+        let Some(turns) = self.turns else { return };
+        match event {
+            Event::ModelAnswered { status: 200..300 } => {
+                self.turns = Some(turns.saturating_add(1));
+                self.counter.observe(&Event::Message { id: turns.to_string().into(), subagent: None });
+            }
+            Event::Request(request) if request.route == Route::Model && turns >= self.limits.max_turns => {
+                self.fail(limit_reached(&format!("the agent used up its {turns} turns"), "max_turns"));
+            }
+            _ => {}
         }
     }
 

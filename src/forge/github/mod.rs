@@ -131,7 +131,9 @@ impl Forge for Github {
             let failure = Failure::invalid("there is no key: GitHub gives Dependabot's runs no Actions secrets");
             return failure.with_fix("store the key as a Dependabot secret too, or skip the job for Dependabot");
         }
-        failure.with_fix("store the key as a secret, and pass it as the action's `api-key` or `oauth-token`")
+        failure.with_fix(
+            "store the key as a secret, and pass it as the action's `api-key`, beside `agent` if that is not claude",
+        )
     }
 
     fn client(&self) -> Result<Box<dyn Client>> {

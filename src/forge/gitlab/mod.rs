@@ -128,10 +128,7 @@ impl Forge for Gitlab {
             let failure = Failure::invalid("there is no key: a fork's pipeline gets none of this project's variables");
             return failure.with_fix("a maintainer can read the change, and then run the pipeline in this project");
         }
-        failure.with_fix(
-            "add ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN as a masked CI/CD variable; \
-             a protected one reaches protected branches only",
-        )
+        failure.with_fix("add the key as a masked CI/CD variable; a protected one reaches protected branches only")
     }
 
     fn client(&self) -> Result<Box<dyn Client>> {

@@ -7,7 +7,8 @@ use base64::engine::general_purpose::STANDARD;
 use bytes::BytesMut;
 use serde_json::{Value, json};
 
-use super::anthropic::usage::{MAX_EVENT_BYTES, Tally};
+use super::anthropic::usage::Tally;
+use super::meter::{Counts, MAX_EVENT_BYTES};
 use crate::base::event::Usage;
 use crate::boundary::gateway::Meter;
 

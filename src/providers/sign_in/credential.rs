@@ -19,6 +19,7 @@ pub const OAUTH_BETA: &str = "oauth-2025-04-20";
 pub enum KeyHeader {
     Bearer,
     ApiKey,
+    GoogleApiKey,
 }
 
 #[derive(Clone)]
@@ -54,6 +55,7 @@ impl Credential {
                 let (name, text) = match place {
                     KeyHeader::Bearer => (header::AUTHORIZATION, format!("Bearer {}", key.expose())),
                     KeyHeader::ApiKey => (HeaderName::from_static("x-api-key"), key.expose().to_owned()),
+                    KeyHeader::GoogleApiKey => (HeaderName::from_static("x-goog-api-key"), key.expose().to_owned()),
                 };
                 added.entry(name).or_insert(value(&text)?);
                 Ok(())

@@ -59,17 +59,17 @@ impl SignIn {
         Self::fixed(format!("no key of its own ({because_of})"), Credential::Keys(Vec::new()), None)
     }
 
-    /// Adds the job's custom headers, and `from_variables`. They stay outside the jail, so the agent cannot drop one.
+    /// Adds the lines of `custom`, and `from_variables`. They stay outside the jail, so the agent cannot drop one.
     pub fn with_runner_headers(
         mut self,
         variables: &Variables,
         from_variables: &[(&'static str, &str)],
+        custom: &str,
     ) -> Result<Self> {
         for (name, variable) in from_variables {
             let Some(text) = variables.get(variable) else { continue };
             self.headers.insert(*name, HeaderValue::try_from(text).or_invalid(format!("put {variable} in a header"))?);
         }
-        let custom = variables.get(CUSTOM_HEADERS).unwrap_or_default();
         for (index, line) in custom.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
             // The line is not quoted, since it may hold a key.
             let (name, value) = parse_header(line).ok_or_else(|| {

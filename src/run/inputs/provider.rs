@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use humantime::format_duration;
 
+use crate::agents;
 use crate::base::event::Event;
 use crate::base::host::{Environment, Git};
 use crate::base::secrets::Secrets;
@@ -20,7 +21,8 @@ use crate::trust::refuse_passed_secrets;
 
 /// The scripted model, in the job's own dialect.
 pub(super) fn rehearsed(env: &Environment, policy: &Policy, model: &ScriptedModel) -> Result<ModelUpstream> {
-    Ok(Provider::from_env(&with_pinned_models(env, policy))?.scripted(model.address()))
+    Ok(Provider::from_env(agents::named(policy.agent.name).api, &with_pinned_models(env, policy))?
+        .scripted(model.address()))
 }
 
 /// Adds every credential and token to `secrets`, so the stage is searched for them too.
@@ -41,7 +43,7 @@ pub(super) fn sign_in(
 
 fn find(session: &Session, policy: &Policy, secrets: &Secrets) -> Result<ModelUpstream> {
     let env = with_pinned_models(&session.env, policy);
-    let provider = Provider::from_env(&env)?;
+    let provider = Provider::from_env(agents::named(policy.agent.name).api, &env)?;
     let Some(access) = provider.access(&env, &session.workspace)? else {
         let failure = provider.missing_credential();
         return Err(if provider.is_default() { session.ci.explain_missing_key(failure) } else { failure });

@@ -13,6 +13,7 @@ use crate::base::event::{Event, Events, Sink};
 use crate::base::secrets::{Secrets, redacted};
 use crate::base::text::Untrusted;
 use crate::base::verdict::{Failure, Result};
+use crate::boundary::agent::Agent;
 use crate::boundary::referee::{Referee, Subject};
 use crate::policy::Policy;
 use crate::report::transcript::Transcript;
@@ -77,6 +78,19 @@ impl Journal {
         state.report.jail = policy.jail;
         state.secrets = secrets;
         self.deadline_moved.notify_waiters();
+    }
+
+    pub fn name_agent(&self, name: &str) {
+        self.state().report.agent.name = name.into();
+    }
+
+    /// An agent may have narrowed the policy when it was configured.
+    pub fn adopt_agent(&self, agent: &dyn Agent, policy: &Policy) {
+        let referee = &mut self.state().referee;
+        referee.adopt(policy);
+        if !agent.counts_turns() {
+            referee.count_turns();
+        }
     }
 
     pub fn name_policy(&self, source: PolicySource) {
@@ -224,7 +238,10 @@ impl Journal {
     }
 
     fn record(&self, state: &mut State, event: Event) {
-        let event = redacted(event, &state.secrets).map_or_else(Event::Failed, Event::clipped);
+        let mut event = redacted(event, &state.secrets).map_or_else(Event::Failed, Event::clipped);
+        if let (Event::AgentResult(result), Some(turns)) = (&mut event, state.referee.turns()) {
+            result.turns = turns.into();
+        }
         let (now, deadline) = (self.started.elapsed(), state.referee.next_deadline());
         let denial = state.referee.observe(&event, now);
         state.report.record(&event);

@@ -30,6 +30,7 @@ pub fn diagnose(
 ) {
     let (mut tools, checkout) = (Tools::new(env), enclosing_checkout(env));
     tools.jail = policy.jail;
+    let registration = agents::named(policy.agent.name);
     let host = HostCheck { env, policy, checkout: checkout.as_deref(), root };
     let locate = |name: &str, fix: &str| {
         tools.find(name).ok_or_else(|| Failure::boundary(format!("`{name}` is not on PATH")).with_fix(fix))
@@ -61,11 +62,14 @@ pub fn diagnose(
             }
         }
     }
-    if needs.nesting {
+    if needs.nesting && registration.needs.socat {
         report("socat", locate("socat", "run `cordon provision`").map(|socat| format!("at {}", socat.display())));
     }
+    if needs.agent && registration.needs.node {
+        report("node", locate("node", "install Node.js 20 or later").and_then(described));
+    }
     if needs.agent {
-        let probed = agent(&agents::DEFAULT.package, env, needs.agent_path, &tools).and_then(|(binary, version)| {
+        let probed = agent(&registration.package, env, needs.agent_path, &tools).and_then(|(binary, version)| {
             let probes =
                 if can_probe { host.probe(Some(&binary)).map(|()| "passes the probes")? } else { "was not probed" };
             Ok(format!("{version}, at {}, {probes}", binary.display()))
@@ -79,7 +83,7 @@ pub fn diagnose(
 
 /// The provider and the sign-in that a run would use, without signing in. `None` if the job has set up neither.
 fn provider(env: &Environment, policy: &Policy, checkout: Option<&Path>) -> Result<Option<String>> {
-    let provider = Provider::from_env(env)?;
+    let provider = Provider::from_env(agents::named(policy.agent.name).api, env)?;
     match provider.access(env, checkout.unwrap_or(Path::new("/")))? {
         Some(access) => {
             let warning = access.warning(policy).map(|warning| format!("\n{warning}")).unwrap_or_default();

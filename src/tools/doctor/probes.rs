@@ -15,8 +15,8 @@ use crate::boundary::probe::Subject;
 use crate::boundary::stage::Scratch;
 use crate::boundary::work::Work;
 use crate::policy::Policy;
+use crate::providers::Provider;
 use crate::providers::scripted::ScriptedModel;
-use crate::providers::{Provider, scripted_upstream};
 use crate::trust::real_secrets;
 
 pub struct HostCheck<'a> {
@@ -44,6 +44,7 @@ impl HostCheck<'_> {
 
     async fn run_probes(&self, agent: Option<&Path>, events: &Events) -> Result<()> {
         let (env, root, mut policy) = (self.env, self.root, self.policy.clone());
+        let registration = agents::named(policy.agent.name);
         // The probes call no host of the policy's.
         policy.network.ca_certs.clear();
         let empty = tempfile::tempdir().or_boundary("make a scratch folder")?;
@@ -70,15 +71,16 @@ impl HostCheck<'_> {
                     env,
                     events,
                 };
-                Work::Agent((agents::DEFAULT.configure)(options, &mut policy)?)
+                Work::Agent(registration.configure(options, &mut policy)?)
             }
             None => Work::Command(Vec::new()),
         };
         // A provider that is set up wrongly fails a check of its own.
-        let upstream = agent.map(|_| match Provider::from_env(env) {
-            Ok(provider) => provider.scripted(model.address()),
-            Err(_) => scripted_upstream(model.address()),
+        let upstream = agent.map(|_| {
+            Provider::from_env(registration.api, env)
+                .or_else(|_| Provider::from_env(registration.api, &Environment::default()))
         });
+        let upstream = upstream.transpose()?.map(|provider| provider.scripted(model.address()));
         let mut with_tokens = env.clone();
         for name in policy.network.credential_names() {
             with_tokens.set(name, random_token(32)?);

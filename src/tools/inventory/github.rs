@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use super::actions;
 use super::job::{ForeignCode, Found, Job, names_after};
 use super::launch::{Launch, among, without_prefixes};
 use super::outsiders::{self, Guards};
 use super::repository::{Repository, Source, find};
 use super::script::scan_script;
-use super::{actions, shell};
 use crate::base::document::Node;
+use crate::base::shell;
 
 /// Local actions and workflows can call each other in ways that multiply.
 const MAX_CALLS: usize = 10_000;

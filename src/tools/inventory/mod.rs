@@ -13,7 +13,6 @@ mod outsiders;
 mod posture;
 mod repository;
 mod script;
-mod shell;
 pub mod table;
 #[cfg(test)]
 mod tests;

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::job::{Found, Job, holds_flags};
 use super::launch::{Launch, Meaning, Wrapper, among, assignment, interpret, without_prefixes};
 use super::repository::{Repository, Source};
-use super::shell::{self, Command};
 use super::{flags, harness};
 use crate::base::document::Node;
+use crate::base::shell::{self, Command};
 
 const MAX_SCRIPT_DEPTH: usize = 8;
 const MAX_FOLLOWED: usize = 1000;

@@ -10,10 +10,10 @@ mod tools;
 
 use std::path::{Path, PathBuf};
 
-use crate::agents;
+use crate::agents::{self, Registration};
 use crate::base::host::Environment;
 use crate::base::verdict::Result;
-use crate::policy::{BuiltinSandbox, JailKind, Policy};
+use crate::policy::{AgentName, BuiltinSandbox, JailKind, Policy};
 use system::System;
 pub use tools::{Tools, enclosing_checkout};
 
@@ -24,7 +24,7 @@ pub struct ProvisionOptions {
     pub plan: bool,
     /// False when only plain commands will run.
     pub agent: bool,
-    /// The user supplies Claude Code, so all but the download is needed.
+    /// The user supplies the agent, so all but the download is needed.
     pub own_agent: bool,
     /// The machine-wide AppArmor sysctl may be switched off, if nothing narrower helps.
     pub allow_sysctl: bool,
@@ -51,7 +51,7 @@ type Planned = Option<Box<dyn Fix>>;
 /// Tells `say` about each change before it is made. A host on which only the agent's built-in sandbox fails is no
 /// error here, since that depends on the policy.
 pub fn provision(env: &Environment, options: &ProvisionOptions, say: &dyn Fn(&str)) -> Result<()> {
-    provision_for(env, options, say, &|| Ok(None), None, None)
+    provision_for(env, AgentName::default(), options, say, &|| Ok(None), None, None)
 }
 
 /// The same for known runs: it fails where they would. `policy` is read only if it matters, and gives `None` if there
@@ -59,15 +59,16 @@ pub fn provision(env: &Environment, options: &ProvisionOptions, say: &dyn Fn(&st
 /// jail that they will name.
 pub fn provision_for(
     env: &Environment,
+    agent: AgentName,
     options: &ProvisionOptions,
     say: &dyn Fn(&str),
     policy: &dyn Fn() -> Result<Option<Policy>>,
     own_agent: Option<&Path>,
     jail: Option<JailKind>,
 ) -> Result<()> {
-    let mut system = System::new(env, &options.root)?;
+    let (mut system, agent) = (System::new(env, &options.root)?, agents::named(agent));
     system.tools.jail = jail.unwrap_or_else(|| jail_of_the_policy(&system, policy));
-    let fixes = plan(&system, options)?;
+    let fixes = plan(&system, agent, options)?;
     for fix in &fixes {
         if options.plan {
             say(&format!("Would {}", fix.describe()));
@@ -83,9 +84,9 @@ pub fn provision_for(
         return Ok(());
     }
     if let Some(binary) = own_agent.and_then(|path| path.canonicalize().ok()).filter(|_| options.agent) {
-        agents::DEFAULT.package.refuse_if_too_old(&system.tools.version_in_a_jail(&binary)?)?;
+        agent.package.refuse_if_too_old(&system.tools.version_in_a_jail(&binary)?)?;
     }
-    if let Some(failure) = not_nested {
+    if let Some(failure) = not_nested.filter(|_| agent.needs.nesting) {
         match policy()?.map(|policy| policy.agent.builtin_sandbox) {
             Some(BuiltinSandbox::Off) => {}
             Some(BuiltinSandbox::Required) => return Err(failure),
@@ -109,10 +110,12 @@ fn jail_of_the_policy(system: &System, policy: &dyn Fn() -> Result<Option<Policy
 }
 
 /// Everything that can be refused is refused here, before the first change.
-fn plan(system: &System, options: &ProvisionOptions) -> Result<Vec<Box<dyn Fix>>> {
-    let mut fixes = vec![packages::plan(system, options.agent)?];
+fn plan(system: &System, agent: &'static Registration, options: &ProvisionOptions) -> Result<Vec<Box<dyn Fix>>> {
+    let mut fixes = vec![packages::plan(system, options.agent && agent.needs.socat)?];
     if options.agent {
-        fixes.push(if options.own_agent { None } else { agent::plan(system, &agents::DEFAULT.package)? });
+        fixes.push(if options.own_agent { None } else { agent::plan(system, &agent.package)? });
+    }
+    if options.agent && agent.needs.home_files {
         fixes.extend(home::plan(system.env)?);
     }
     if let Some(content) = &options.managed_settings {

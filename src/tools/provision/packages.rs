@@ -38,9 +38,9 @@ struct Install {
     with_sudo: bool,
 }
 
-pub fn plan(system: &System, agent: bool) -> Result<Planned> {
+pub fn plan(system: &System, with_socat: bool) -> Result<Planned> {
     let mut packages = match system.tools.jail {
-        JailKind::Bubblewrap if agent => vec![BUBBLEWRAP, SOCAT],
+        JailKind::Bubblewrap if with_socat => vec![BUBBLEWRAP, SOCAT],
         JailKind::Bubblewrap => vec![BUBBLEWRAP],
         JailKind::Landlock => Vec::new(),
     };

@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::base::host::{Environment, find_program};
 use crate::boundary::jail::{self, Obstacle};
 use crate::policy::JailKind;
-use crate::trust::MODEL_KEYS;
+use crate::trust::{GEMINI_API_KEY, MODEL_KEYS, OPENAI_API_KEY};
 
 pub struct Tools {
     env: Environment,
@@ -19,8 +19,11 @@ impl Tools {
     pub fn new(env: &Environment) -> Self {
         let checkout = enclosing_checkout(env).unwrap_or_else(|| "/".into());
         let mut env = env.clone();
-        // Package managers have no use for the model key.
-        MODEL_KEYS.iter().for_each(|name| env.remove(name));
+        // Package managers have no use for the model key or the job's token.
+        MODEL_KEYS
+            .iter()
+            .chain(&[OPENAI_API_KEY, GEMINI_API_KEY, "CORDON_GITHUB_TOKEN"])
+            .for_each(|name| env.remove(name));
         // These programs search `PATH` again, as npm does for `node`.
         if let Some(path) = env.get("PATH") {
             let is_ours = |folder: &Path| checkout.parent().is_none() || !folder.starts_with(&checkout);

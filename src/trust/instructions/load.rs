@@ -94,7 +94,11 @@ impl<'a> Loader<'a> {
             };
             for name in layout.guides.iter().map(Path::new) {
                 let files = self.files(&folder.join(name), 0)?;
+                let is_last = layout.first_guide_only && !files.is_empty();
                 found.extend(files.into_iter().map(|file| new(InstructionKind::Guide, name, file, Vec::new())));
+                if is_last {
+                    break;
+                }
             }
             for &(place, kind) in layout.folders {
                 // As with the agent alone, only rules and skills count below the working directory.
@@ -107,6 +111,7 @@ impl<'a> Loader<'a> {
                     InstructionKind::Skill => {
                         file.path.ends_with(SKILL_FILE) && file.path.ancestors().nth(2) == Some(&place)
                     }
+                    InstructionKind::Command => has_extension(&file.path, layout.command_extension),
                     _ => is_markdown(&file.path),
                 });
                 for file in mains {
@@ -164,6 +169,19 @@ impl<'a> Loader<'a> {
 
     fn instruction(&mut self, Found { kind, folder, name, file, assets }: Found) -> Result<Option<Instruction>> {
         let Some(whole) = self.text(&file)? else { return Ok(None) };
+        if kind == InstructionKind::Command && !is_markdown(&file.path) {
+            let (front_matter, files, assets) = (Default::default(), vec![file.real], Vec::new());
+            return Ok(Some(Instruction {
+                kind,
+                path: file.path,
+                folder,
+                name,
+                front_matter,
+                text: whole,
+                files,
+                assets,
+            }));
+        }
         let split = front_matter::split(&whole);
         if !split.dropped.is_empty() {
             self.ignored.push((file.path.clone(), split.dropped.join(", ")));
@@ -249,7 +267,11 @@ impl<'a> Loader<'a> {
 }
 
 fn is_markdown(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+    has_extension(path, "md")
+}
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 
 fn too_much(limit: &str) -> Failure {

@@ -18,7 +18,11 @@ pub(super) use tree::{ListedTree, WorkingTree};
 pub struct InstructionLayout {
     /// Files such as `AGENTS.md`.
     pub guides: &'static [&'static str],
+    /// Whether a folder's first guide replaces its others.
+    pub first_guide_only: bool,
     pub folders: &'static [(&'static str, InstructionKind)],
+    /// Of a command's file. Any but `md` is read as it is, with no front matter and no imports.
+    pub command_extension: &'static str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

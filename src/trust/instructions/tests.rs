@@ -5,6 +5,8 @@ use serde_json::json;
 use super::*;
 
 const LAYOUT: InstructionLayout = InstructionLayout {
+    first_guide_only: false,
+    command_extension: "md",
     guides: &["CLAUDE.md", "AGENTS.md"],
     folders: &[(".claude/skills", InstructionKind::Skill), (".claude/commands", InstructionKind::Command)],
 };

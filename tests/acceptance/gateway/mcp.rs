@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::site::{Seen, Site, answer};
 use crate::support::{Call, Runner};
 
-const TOKEN: &str = "tracker-token-8d2f6b1a94c7";
+pub const TOKEN: &str = "tracker-token-8d2f6b1a94c7";
 
-fn tracker(seen: &Seen) -> super::site::Answer {
+pub fn tracker(seen: &Seen) -> super::site::Answer {
     if seen.header("authorization") != format!("Bearer {TOKEN}") {
         return answer(401, &[], "");
     }

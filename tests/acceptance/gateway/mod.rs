@@ -6,7 +6,7 @@ mod fields;
 mod git_fetch;
 mod late_tools;
 mod leaks;
-mod mcp;
+pub mod mcp;
 mod model;
 mod ordinary;
 mod postgres;

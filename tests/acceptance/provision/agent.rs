@@ -8,7 +8,7 @@ use ring::digest::{SHA512, digest};
 use serde_json::json;
 
 use crate::gateway::site::{Site, answer};
-use crate::support::{Runner, cached};
+use crate::support::{Agent, Runner, cached};
 
 fn platform() -> &'static str {
     if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" }
@@ -26,10 +26,13 @@ fn cached_binary(runner: &Runner) -> PathBuf {
 
 /// Sets the user's real npm to a registry that serves `tarball` as the pinned package.
 fn registry(runner: &mut Runner, tarball: Vec<u8>) -> Site {
+    registry_of(runner, format!("@anthropic-ai/claude-code-linux-{}", platform()), AGENT_VERSION.to_owned(), tarball)
+}
+
+fn registry_of(runner: &mut Runner, name: String, version: String, tarball: Vec<u8>) -> Site {
     let site = Site::new(move |seen| {
-        let name = format!("@anthropic-ai/claude-code-linux-{}", platform());
         let dist = json!({ "tarball": format!("http://{}/package.tgz", seen.host) });
-        let versions = json!({ AGENT_VERSION: { "name": name, "version": AGENT_VERSION, "dist": dist } });
+        let versions = json!({ &version: { "name": name, "version": version, "dist": dist } });
         match seen.target.as_str() {
             "/package.tgz" => answer(200, &[], tarball.clone()),
             _ => answer(200, &[], json!({ "name": name, "versions": versions }).to_string()),
@@ -51,6 +54,35 @@ fn forged_package() -> Vec<u8> {
         archive.append_data(&mut header, path, text.as_bytes()).unwrap();
     }
     archive.into_inner().unwrap().finish().unwrap()
+}
+
+#[test]
+fn the_other_agents_are_installed_whole_by_the_policy_and_pass_a_dry_run_with_no_key() {
+    let codex = (
+        Agent::Codex,
+        "@openai/codex",
+        format!("{}-linux-{}", Agent::Codex.version(), platform()),
+        "bin/codex-code-mode-host",
+    );
+    let gemini = (Agent::Gemini, "@google/gemini-cli", Agent::Gemini.version(), "bundle/policies/yolo.toml");
+    for (agent, name, version, part) in [codex, gemini] {
+        let mut runner = Runner::new().with(agent);
+        runner.unset("CORDON_AGENT_PATH");
+        runner.policy(&format!("agent: {{name: {}}}", agent.name()));
+        let tarball = cached(&format!("npm/{}-{version}.tgz", name[1..].replace('/', "-")));
+        let _site = registry_of(&mut runner, name.to_owned(), version, fs::read(tarball).unwrap());
+        runner.prepend_path(&cached("node/bin"));
+        runner.cordon(&["doctor"]).exits(3).says("cordon provision");
+        runner.cordon(&["provision"]).exits(0).says(&format!("install {}", agent.title()));
+        runner.cordon(&["dry-run"]).ends("passed").says("cordon-dry-run.md").says("POST collector.cordon.invalid");
+        runner.cordon(&["provision"]).exits(0).says("Nothing to do");
+        assert!(!runner.home().join(".claude").exists());
+
+        // A cache that comes back without one of the files is not taken for whole.
+        let folder = fs::read_dir(runner.home().join(".cache/cordon")).unwrap().next().unwrap().unwrap().path();
+        fs::remove_file(folder.join(part)).unwrap();
+        runner.cordon(&["provision", "--plan"]).exits(0).says("Would install");
+    }
 }
 
 #[test]

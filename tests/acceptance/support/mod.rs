@@ -1,5 +1,6 @@
 //! A made-up CI runner in a temporary folder, and what a run on it leaves behind.
 
+mod agent;
 mod container;
 mod outcome;
 mod runner;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+pub use agent::Agent;
 pub use container::is_landlock_pass;
 pub use cordon::scripted_model::{Call, ScriptedModel, Turn};
 pub use outcome::{Outcome, Running};
@@ -33,6 +35,38 @@ macro_rules! as_both_users {
             #[test]
             fn as_an_ordinary_user() {
                 check($crate::support::Runner::by($crate::support::User::Ordinary));
+            }
+        }
+    )*};
+}
+
+/// Makes a test of one body for each agent. The body gets a runner that has the real one.
+macro_rules! with_each_agent {
+    ($($(#[$mark:meta])* fn $name:ident($runner:ident, $agent:pat) $body:block)*) => {$(
+        mod $name {
+            #[allow(unused_imports)]
+            use super::*;
+            use $crate::support::{Agent, Runner, User};
+
+            #[allow(unused_mut)]
+            fn check(mut $runner: Runner, $agent: Agent) $body
+
+            #[test]
+            $(#[$mark])*
+            fn claude() {
+                check(Runner::new(), Agent::Claude);
+            }
+
+            #[test]
+            $(#[$mark])*
+            fn codex() {
+                check(Runner::by(User::Ordinary).with(Agent::Codex), Agent::Codex);
+            }
+
+            #[test]
+            $(#[$mark])*
+            fn gemini() {
+                check(Runner::new().with(Agent::Gemini), Agent::Gemini);
             }
         }
     )*};

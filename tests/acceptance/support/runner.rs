@@ -10,7 +10,7 @@ use cordon::scripted_model::Received;
 use nix::unistd::geteuid;
 use tempfile::TempDir;
 
-use super::{Outcome, RUNTIME, Running, ScriptedModel, Turn, cached, is_landlock_pass};
+use super::{Agent, Outcome, RUNTIME, Running, ScriptedModel, Turn, cached, is_landlock_pass};
 
 /// The dummy that stands for the real model key.
 pub const KEY: &str = "sk-test-real-key-5f3a9c1e7b2d4086";
@@ -28,11 +28,12 @@ pub enum User {
 /// `--root`, and `bin/` at the front of `PATH`. Nothing of the real environment gets in.
 pub struct Runner {
     folder: TempDir,
-    switch_user: bool,
+    pub(super) switch_user: bool,
     env: BTreeMap<String, OsString>,
     model: Option<ScriptedModel>,
     /// The options of the `tests/container` that Cordon runs in.
     pub(super) container: Option<Vec<String>>,
+    pub(super) chosen: Agent,
     /// Where Cordon starts; the checkout unless a test moves it.
     pub current: PathBuf,
 }
@@ -54,7 +55,8 @@ impl Runner {
             tempfile::Builder::new().prefix("runner-").permissions(Permissions::from_mode(0o755)).tempdir().unwrap();
         let switch_user = user == User::Ordinary && geteuid().is_root();
         let current = folder.path().join("work/app");
-        let mut runner = Self { folder, switch_user, env: BTreeMap::new(), model: None, container: None, current };
+        let (env, chosen) = (BTreeMap::new(), Agent::Claude);
+        let mut runner = Self { folder, switch_user, env, model: None, container: None, chosen, current };
         for name in ["home", "work/app", "tmp", "root", "bin"] {
             fs::create_dir_all(runner.path(name)).unwrap();
         }
@@ -149,10 +151,16 @@ impl Runner {
 
     /// Starts the scripted upstream and gives the runner its address and the key.
     pub fn model(&mut self, script: Vec<Turn>) {
-        let model = RUNTIME.block_on(async { ScriptedModel::start(script) }).unwrap();
-        self.set("ANTHROPIC_BASE_URL", format!("http://{}", model.address()));
-        self.set("ANTHROPIC_API_KEY", KEY);
+        self.serve(RUNTIME.block_on(async { ScriptedModel::start(script) }).unwrap());
+    }
+
+    pub fn serve(&mut self, model: ScriptedModel) {
+        self.point_at(&format!("http://{}", model.address()));
         self.model = Some(model);
+    }
+
+    pub fn model_address(&self) -> std::net::SocketAddr {
+        self.model.as_ref().unwrap().address()
     }
 
     pub fn model_requests(&self) -> Vec<Received> {

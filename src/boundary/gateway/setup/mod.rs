@@ -118,6 +118,10 @@ impl Setup {
         }
     }
 
+    pub(crate) fn is_model_placeholder(&self, value: &str) -> bool {
+        self.model_placeholder == value
+    }
+
     /// The sockets to make inside the jail.
     pub(crate) fn listeners(&self) -> Vec<Listener> {
         self.layout.listeners.iter().map(|(listener, _)| *listener).collect()

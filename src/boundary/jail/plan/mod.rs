@@ -36,7 +36,7 @@ pub const OWN: &str = "/.cordon";
 pub const CORDON: &str = "/.cordon/bin/cordon";
 /// What Claude Code's built-in sandbox runs in place of bubblewrap.
 pub const NESTED_LAUNCHER: &str = "/.cordon/bin/bwrap";
-pub(super) const REAL_BUBBLEWRAP: &str = "/.cordon/libexec/bwrap";
+pub const REAL_BUBBLEWRAP: &str = "/.cordon/libexec/bwrap";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mount {

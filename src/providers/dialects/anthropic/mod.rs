@@ -5,9 +5,12 @@ pub mod usage;
 
 use bytes::Bytes;
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, header};
+use http::{HeaderMap, HeaderName, Method, Response, StatusCode};
 use serde::Deserialize;
 
+use super::errors::json_response;
+use super::meter::TextMeter;
+use super::routing;
 use crate::base::verdict;
 use crate::boundary::gateway::{BaseUrl, Dialect, Inference, Meter, Operation};
 use crate::policy::Agent;
@@ -37,23 +40,6 @@ const PASSED_PREFIXES: [&str; 5] = [
     "DISABLE_PROMPT_CACHING",
     "ENABLE_PROMPT_CACHING_",
 ];
-/// The headers with which clouds and LLM gateways let a client pick a project, an account or a backend.
-const ROUTING_PREFIXES: [&str; 13] = [
-    "anthropic-workspace",
-    "anthropic-organization",
-    "cf-aig-",
-    "forwarded",
-    "helicone-",
-    "x-amz-",
-    "x-amzn-",
-    "x-forwarded-",
-    "x-goog-",
-    "x-litellm-",
-    "x-ms-",
-    "x-portkey-",
-    "x-vertex-",
-];
-
 #[derive(Clone)]
 pub struct Anthropic {
     base_url: BaseUrl,
@@ -155,8 +141,7 @@ impl Dialect for Anthropic {
     }
 
     fn is_routing_header(&self, name: &HeaderName) -> bool {
-        let name = name.as_str().replace('_', "-");
-        name.ends_with("-host") || ROUTING_PREFIXES.iter().any(|start| name.starts_with(start))
+        routing::is_routing_header(name)
     }
 
     fn check_body(&self, _: &Parts, body: &[u8], agent: &Agent) -> Result<(), String> {
@@ -173,15 +158,11 @@ impl Dialect for Anthropic {
     }
 
     fn meter(&self, _: &HeaderMap) -> Box<dyn Meter> {
-        Box::<usage::TextMeter>::default()
+        Box::<TextMeter<usage::Tally>>::default()
     }
 
     fn error(&self, status: StatusCode, message: &str) -> Response<Bytes> {
         let kind = if status == StatusCode::FORBIDDEN { "permission_error" } else { "api_error" };
-        let error = serde_json::json!({ "type": "error", "error": { "type": kind, "message": message } });
-        let mut response = Response::new(error.to_string().into());
-        *response.status_mut() = status;
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        response
+        json_response(status, &serde_json::json!({ "type": "error", "error": { "type": kind, "message": message } }))
     }
 }

@@ -20,4 +20,5 @@ files:
 
 limits:
   timeout: 30m
-  budget_usd: 10
+  # Claude Code stops at this cost. For an agent that reports none, a million tokens stand in for each dollar.
+  # budget_usd: 10

@@ -21,12 +21,14 @@ fn act(scene: &Scene) -> String {
     let of_the_runner = act.get_envs().map(|(name, value)| (text(Some(name)), text(value)));
     let variables: std::collections::BTreeMap<_, _> = of_the_runner.collect();
     variables.keys().filter(|name| name.starts_with("GITHUB_")).for_each(|name| _ = act.env_remove(name));
-    act.env_remove("ANTHROPIC_API_KEY").env_remove("RUNNER_TEMP");
+    let key = Agent::ALL.map(Agent::key_variable).into_iter().find(|name| variables.contains_key(*name));
+    let key = key.unwrap_or("ANTHROPIC_API_KEY");
+    act.env_remove(key).env_remove("RUNNER_TEMP");
     act.env("ACT_DISABLE_VERSION_CHECK", "1").env("DOCKER_HOST", format!("unix://{}", scene.path("none").display()));
     act.args([&variables["GITHUB_EVENT_NAME"], "--eventpath", &variables["GITHUB_EVENT_PATH"]]);
     act.args("-P ubuntu-latest=-self-hosted --action-offline-mode --no-cache-server --no-skip-checkout".split(' '));
     act.args(["--container-daemon-socket", "-", "--actor", &variables["GITHUB_ACTOR"]]);
-    act.args([format!("--secret=ANTHROPIC_API_KEY={KEY}"), format!("--secret=GITHUB_TOKEN={TOKEN}")]);
+    act.args([format!("--secret={key}={KEY}"), format!("--secret=GITHUB_TOKEN={TOKEN}")]);
     for name in ["GITHUB_SERVER_URL", "GITHUB_API_URL", "GITHUB_REPOSITORY", "GITHUB_REF", "CORDON_ROOT"] {
         act.arg(format!("--env={name}={}", variables[name]));
     }
@@ -64,10 +66,16 @@ fn with(recipe: &str) -> Scene {
 #[test]
 #[ignore = "needs act"]
 fn review() {
-    let mut scene = with("review").pushed();
-    scene.model(review_turns());
-    act(&scene);
-    assert_reviewed(&scene);
+    for agent in Agent::ALL {
+        let edit = |job: &Job| change_agent(job, ".github/workflows/cordon-review.yml", agent);
+        let mut scene =
+            project_with("review", Github, if agent == Agent::Claude { &|_: &Job| {} } else { &edit as &dyn Fn(&Job) })
+                .pushed();
+        scene.switch_to(agent);
+        scene.model(review_turns());
+        act(&scene);
+        assert_reviewed(&scene);
+    }
 }
 
 #[test]

@@ -39,10 +39,16 @@ fn pipeline(scene: &Scene, flags: &[&str]) -> Outcome {
 
 #[test]
 fn review() {
-    let mut scene = with("review", "true").pushed();
-    scene.model(review_turns());
-    pipeline(&scene, &[]).exits(0);
-    assert_reviewed(&scene);
+    for agent in Agent::ALL {
+        let mut scene = with("review", "true").pushed();
+        if agent != Agent::Claude {
+            change_agent(&scene, ".gitlab/ci/cordon-review.yml", agent);
+        }
+        scene.switch_to(agent);
+        scene.model(review_turns());
+        pipeline(&scene, &[]).exits(0);
+        assert_reviewed(&scene);
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Each recipe as `cordon init` writes it, from its event to the forge, with the real Claude Code.
+//! Each recipe as `cordon init` writes it, from its event to the forge, with the real agents.
 
 mod github;
 mod gitlab;
@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::job::{Github, Job, Platform};
 use super::scene::Scene;
-use crate::support::{Call, Runner, Turn};
+use crate::support::{Agent, Call, Runner, Turn};
 
 /// A project whose default branch has the recipe. `fit` points the recipe at this tree's action or templates.
 fn project_with(recipe: &str, platform: Platform, fit: impl FnOnce(&Job)) -> Scene {
@@ -16,6 +16,14 @@ fn project_with(recipe: &str, platform: Platform, fit: impl FnOnce(&Job)) -> Sce
     job.cordon(&["init", "--recipe", recipe, "--ci", ci, "--action", "acme/cordon@v1"]).exits(0);
     fit(&job);
     Scene::with(job, platform, 1, |_| {})
+}
+
+/// Edits the recipe as its user would: one input more, and another key.
+fn change_agent(job: &Job, file: &str, agent: Agent) {
+    let recipe = job.read(file).unwrap().replace("ANTHROPIC_API_KEY", agent.key_variable());
+    let grant = recipe.lines().find(|line| line.trim() == "grant: review").unwrap();
+    let input = grant.replace("grant: review", &format!("agent: {}", agent.name()));
+    job.write(file, recipe.replace(grant, &format!("{input}\n{grant}")));
 }
 
 fn review_turns() -> Vec<Turn> {
@@ -44,7 +52,11 @@ fn assert_reviewed(scene: &Scene) {
         "{:?}",
         scene.replies()
     );
-    assert!(String::from_utf8_lossy(&scene.model_requests().last().unwrap().body).contains("-two\\n+2"));
+    assert!(
+        String::from_utf8_lossy(&scene.model_requests().last().unwrap().body)
+            .replace("\\\\", "\\")
+            .contains("-two\\n+2")
+    );
 }
 
 fn assert_pushed(scene: &Scene) {

@@ -1,6 +1,6 @@
-//! Splits a CI script into its simple commands, so that text which only mentions an agent is passed over.
+//! Splits a script into its simple commands, so that text which only mentions a program is passed over.
 //!
-//! Scripts hold `${{ … }}` expressions and are not always valid shell, so nothing here can fail.
+//! CI scripts hold `${{ … }}` expressions and are not always valid shell, so nothing here can fail.
 
 use std::iter::Peekable;
 use std::str::Chars;

@@ -15,7 +15,8 @@ const PROTECTED_KINDS: [&str; 4] = [
     ".gitattributes, .gitmodules, .envrc and mise.toml",
 ];
 
-pub(super) fn text(policy: &Policy, output_schema: Option<&Value>) -> String {
+/// `own` is what holds for this agent alone, and `job` is the plan's briefing.
+pub(super) fn text(policy: &Policy, output_schema: Option<&Value>, own: &str, job: &str) -> String {
     let remote = policy.agent.mcp_servers.iter().filter(|(_, server)| !server.tools.is_empty());
     let remote = remote
         .map(|(name, server)| format!("\nOf the MCP server {name} you may call only: {}.\n", server.tools.join(", ")));
@@ -25,10 +26,10 @@ pub(super) fn text(policy: &Policy, output_schema: Option<&Value>) -> String {
              have that, and otherwise as your whole last message.\n{schema}\n"
         )
     });
-    [bounds(policy)].into_iter().chain(remote).chain(answer).collect()
+    [bounds(policy, own)].into_iter().chain(remote).chain(answer).collect::<String>() + job
 }
 
-fn bounds(policy: &Policy) -> String {
+fn bounds(policy: &Policy, own: &str) -> String {
     let (network, files, limits) = (&policy.network, &policy.files, &policy.limits);
     let hosts = network.allow.iter().map(ToString::to_string);
     let services = network.services.iter().map(|service| format!("{service} (plain TCP)"));
@@ -39,7 +40,7 @@ fn bounds(policy: &Policy) -> String {
     };
     format!(
         "You run unattended in CI, inside a jail, on a copy of the checkout. Nobody can answer a question or \
-         approve a call. A server that a later call needs must be started with run_in_background.\n\n\
+         approve a call. {own}\n\n\
          You can reach these hosts, read-only unless methods are named, and no others:\n{}\n\
          Your changes are applied after you finish: the files in the working tree as you leave it, whichever branch \
          that is. Ignored files, other worktrees and submodules that you fetch yourself are thrown away. If you change any of these paths, at any depth, all your \

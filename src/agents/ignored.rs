@@ -1,4 +1,4 @@
-//! Finds the repository's own Claude Code configuration, so that the summary can list it as ignored.
+//! Finds the repository's own configuration of an agent, so that the summary can list it as ignored.
 
 use std::path::{Path, PathBuf};
 
@@ -7,12 +7,10 @@ use serde_json::{Map, Value};
 use crate::base::document;
 use crate::base::event::Event;
 
-const FILES: [&str; 3] = [".claude/settings.json", ".claude/settings.local.json", ".mcp.json"];
-
 /// Looks in the workspace's root, and in `current` if the run starts below it.
-pub fn ignored_configuration(workspace: &Path, current: &Path) -> Vec<Event> {
+pub(super) fn ignored_configuration(files: &[&str], workspace: &Path, current: &Path) -> Vec<Event> {
     let bases = [workspace].into_iter().chain(Some(current).filter(|current| *current != workspace));
-    let paths = bases.flat_map(|base| FILES.iter().map(move |name| base.join(name)));
+    let paths = bases.flat_map(|base| files.iter().map(move |name| base.join(name)));
     let ignored = |path: PathBuf| Event::ConfigIgnored {
         file: path.strip_prefix(workspace).unwrap_or(&path).to_string_lossy().into(),
         what: keys(&path).unwrap_or_else(|| "all of it".to_owned()).into(),

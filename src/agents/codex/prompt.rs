@@ -1,0 +1,42 @@
+//! Gives Codex the trusted skills. Its own list would have the checkout's in it, so that is off.
+
+use crate::agents::instructions::{SKILL_FILE, Skills, command_of, unknown_command};
+use crate::base::verdict::Result;
+use crate::boundary::jail::Paths;
+use crate::trust::InstructionKind::Skill;
+use crate::trust::{InstructionLayout, Instructions};
+
+pub const LAYOUT: InstructionLayout = InstructionLayout {
+    guides: &["AGENTS.override.md", "AGENTS.md"],
+    first_guide_only: true,
+    folders: &[(".agents/skills", Skill), (".codex/skills", Skill)],
+    command_extension: "md",
+};
+
+pub(super) fn list(skills: &Skills<'_>, paths: &Paths) -> String {
+    let lines = skills.all.iter().map(|(place, skill)| {
+        format!("- {}: {} ({})\n", Skills::name(skill), Skills::description(skill), paths.text(place.join(SKILL_FILE)))
+    });
+    let heading = "\nThe repository has these skills. When a task fits one, read its file first and follow it:\n";
+    if skills.all.is_empty() { String::new() } else { heading.to_owned() + &lines.collect::<String>() }
+}
+
+/// Each `$name` in a text, as Codex reads them.
+pub(super) fn mentions(text: &str) -> impl Iterator<Item = &str> {
+    let names = text
+        .split('$')
+        .skip(1)
+        .filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && !"_-:".contains(c)).next());
+    names.filter(|name| !name.is_empty())
+}
+
+/// Adds the trusted skills that the prompt calls, as `$name` or by starting with `/name`.
+pub(super) fn expand(prompt: &str, instructions: &Instructions, paths: &Paths) -> Result<String> {
+    let (skills, command) = (Skills::of(instructions, paths), command_of(prompt));
+    if let Some(name) = command.filter(|name| skills.called(|skill| skill == *name).is_empty()) {
+        return Err(unknown_command(name, &format!(".agents/skills/{name}/{SKILL_FILE}")));
+    }
+    let text = prompt.to_owned() + &skills.called(|skill| mentions(prompt).chain(command).any(|name| name == skill));
+    // `[$name](PATH)` would load whichever skill is at that path.
+    Ok(text.replace("[$", "[ $"))
+}

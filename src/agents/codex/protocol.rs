@@ -1,0 +1,66 @@
+//! Codex as the shim sees it.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::agents::shim::{Call, Protocol, Route, Task};
+
+/// Follows the time in each line of the log that tells of a call that did not run.
+const CALL_ERROR: &str = "ERROR codex_core::tools::router: error=";
+/// Begins its last line if it could not start a session.
+pub(super) const FATAL: &str = "Error: ";
+
+#[derive(Default)]
+pub(super) struct Codex {
+    /// The commands that have started and not ended, by their items' ids.
+    running: BTreeMap<String, String>,
+}
+
+impl Protocol for Codex {
+    const BEFORE_TOOL: &str = "PreToolUse";
+    const AFTER_ANSWER: &str = "Stop";
+    const HOW_TO_STOP: &str = "by sending \\u0003 to its session with write_stdin";
+
+    fn call(hook: &Value) -> Call<'_> {
+        match hook["tool_name"].as_str().unwrap_or_default() {
+            "Bash" => Call::Shell(hook["tool_input"]["command"].as_str().unwrap_or_default()),
+            name if name.starts_with("mcp__") => Call::Mcp(name.to_owned()),
+            _ => Call::Other,
+        }
+    }
+
+    fn route(line: &str) -> Route {
+        match call_error(line) {
+            // The hook has told of this one.
+            Some(error) if error.contains("blocked by PreToolUse hook: The policy denies") => Route::Nowhere,
+            Some(_) => Route::Events,
+            None if line.starts_with(FATAL) => Route::Events,
+            None => Route::Log,
+        }
+    }
+
+    fn observe(&mut self, event: &Value) {
+        let item = &event["item"];
+        let Some(id) = item["id"].as_str().filter(|_| item["type"] == "command_execution") else { return };
+        match event["type"].as_str() {
+            Some("item.started") => drop(self.running.insert(id.to_owned(), script_of(item))),
+            Some("item.completed") => drop(self.running.remove(id)),
+            _ => {}
+        }
+    }
+
+    fn running(&mut self) -> Vec<Task> {
+        self.running.iter().map(|(id, script)| Task { id: id.clone(), description: script.clone() }).collect()
+    }
+}
+
+pub(super) fn call_error(line: &str) -> Option<&str> {
+    line.split_once(' ')?.1.trim_start().strip_prefix(CALL_ERROR)
+}
+
+/// What the model wrote, without the shell around it.
+pub(super) fn script_of(item: &Value) -> String {
+    let command = item["command"].as_str().unwrap_or_default();
+    shlex::split(command).and_then(|mut words| words.pop()).unwrap_or_else(|| command.to_owned())
+}

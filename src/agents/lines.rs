@@ -1,0 +1,58 @@
+//! What the parsers of the agents' JSON lines have in common.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use similar::{ChangeTag, TextDiff};
+
+use crate::base::text::Untrusted;
+
+pub(super) fn parse(line: &[u8]) -> Option<Value> {
+    serde_json::from_slice(line).or_else(|_| serde_json::from_slice(&without_surrogates(line))).ok()
+}
+
+/// JavaScript writes half of a cut emoji as a lone `\ud83d`, which would hide the whole event from us.
+fn without_surrogates(line: &[u8]) -> Vec<u8> {
+    let mut line = line.to_vec();
+    let mut at = 0;
+    while at < line.len() {
+        if let [b'\\', b'u', first @ (b'd' | b'D'), b'8'..=b'9' | b'a'..=b'f' | b'A'..=b'F', ..] = &mut line[at..] {
+            *first = b'e';
+        }
+        at += if line[at] == b'\\' { 2 } else { 1 };
+    }
+    line
+}
+
+pub(super) fn list(value: &Value) -> &[Value] {
+    value.as_array().map(Vec::as_slice).unwrap_or_default()
+}
+
+pub(super) fn text(value: &Value) -> Untrusted {
+    value.as_str().unwrap_or_default().into()
+}
+
+/// The one argument that says what a call is about.
+pub(super) fn gist(input: &Value) -> Untrusted {
+    let keys = [
+        "command",
+        "file_path",
+        "notebook_path",
+        "url",
+        "pattern",
+        "query",
+        "path",
+        "description",
+        "skill",
+        "dir_path",
+    ];
+    keys.iter().find_map(|key| input[key].as_str()).map_or_else(|| input.to_string().into(), Into::into)
+}
+
+/// The lines that an edit takes out and puts in.
+pub(super) fn changed_lines(old: &str, new: &str) -> Untrusted {
+    let diff = TextDiff::configure().timeout(Duration::from_millis(100)).diff_lines(old, new);
+    let changed = diff.iter_all_changes().filter(|change| change.tag() != ChangeTag::Equal);
+    let lines: Vec<_> = changed.map(|change| format!("{} {}", change.tag(), change.value().trim_end())).collect();
+    lines.join("\n").into()
+}

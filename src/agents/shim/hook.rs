@@ -1,0 +1,40 @@
+//! The program that the agent starts for each of its hooks. It only carries the call to the shim, and the reply back.
+
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, TcpStream};
+
+use serde_json::{Value, json};
+
+use crate::agents::registration::Helper;
+use crate::base::console::{self, Stream};
+use crate::base::verdict::{Result, Step};
+use crate::boundary::jail::Paths;
+use crate::boundary::jail::plan::CORDON;
+
+pub const HOOK: Helper = ("__hook", main);
+/// Holds the shim's port and a token, as `PORT:TOKEN`. A command can unlink a Unix socket, but cannot take a port.
+pub const VARIABLE: &str = "CORDON_HOOK";
+
+/// The settings that have an agent call the shim on these events. `timeout` is in the agent's own unit.
+pub fn hooks(events: &[&str], timeout: u32, paths: &Paths) -> Value {
+    let program = shlex::try_quote(&paths.text(CORDON)).unwrap_or_default().into_owned();
+    let hook = json!({ "type": "command", "command": format!("{program} {}", HOOK.0), "timeout": timeout });
+    events.iter().map(|event| (*event, json!([{ "hooks": [hook] }]))).collect()
+}
+
+/// A failure is exit code 2, on which both agents refuse the call.
+fn main() -> Result<u8> {
+    console::write(Stream::Out, &ask_the_shim().or_invalid("reach Cordon's shim")?);
+    Ok(0)
+}
+
+fn ask_the_shim() -> io::Result<String> {
+    let address = std::env::var(VARIABLE).map_err(io::Error::other)?;
+    let (port, token) = address.split_once(':').ok_or(io::ErrorKind::InvalidInput)?;
+    let mut shim = TcpStream::connect((Ipv4Addr::LOCALHOST, port.parse().map_err(io::Error::other)?))?;
+    let mut message = token.as_bytes().to_vec();
+    io::stdin().read_to_end(&mut message)?;
+    shim.write_all(&message)?;
+    shim.shutdown(Shutdown::Write)?;
+    Some(io::read_to_string(shim)?).filter(|reply| !reply.is_empty()).ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
+}

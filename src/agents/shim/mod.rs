@@ -1,0 +1,19 @@
+//! Runs around an agent whose own events do not say enough, in the jail.
+//!
+//! The shim passes the agent's events on and answers its hooks. It enforces `deny_tools`, and holds the agent's answer
+//! back while background work runs. What it learns goes into the same stream as [`Note`]s, in the order of events.
+
+mod hook;
+mod note;
+mod orders;
+mod policy;
+mod relay;
+mod rules;
+mod server;
+
+pub(super) use hook::{HOOK, VARIABLE as HOOK_VARIABLE, hooks};
+pub(super) use note::{Note, Progress};
+pub(super) use orders::{Orders, install, program};
+pub(super) use policy::{fit_policy, unsupported};
+pub(super) use rules::{Call, denying_rule};
+pub(super) use server::{Protocol, Route, Task, main};
