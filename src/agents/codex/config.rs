@@ -70,7 +70,7 @@ pub(super) fn settings(codex: &Codex) -> Value {
         "feedback": { "enabled": false },
         "check_for_update_on_startup": false,
         "features": FEATURES_OFF.split_ascii_whitespace().map(|name| (name, false)).collect::<Value>(),
-        "hooks": shim::hooks(&["SessionStart", "PreToolUse", "Stop"], HOOK_TIMEOUT_SECONDS, paths),
+        "hooks": shim::hooks(&["SessionStart", "PreToolUse", "PostToolUse", "Stop"], HOOK_TIMEOUT_SECONDS, paths),
         "mcp_servers": mcp_servers(codex),
     });
     agent.model.iter().for_each(|model| settings["model"] = json!(model));
@@ -122,8 +122,10 @@ pub(super) fn install(codex: &Codex, plan: &mut Plan) {
     plan.set_variable("PATH", search.collect::<Vec<_>>().join(":"));
 
     plan.set_variable("CODEX_HOME", paths.text(home(paths)));
-    plan.add_file(state().join("tmp/.keep"), "");
-    plan.mounts.extend(["installation_id", "tmp"].map(|name| Mount::link(home(paths).join(name), state().join(name))));
+    plan.add_file(state().join("installation_id"), "");
+    plan.mounts.push(Mount::link(home(paths).join("installation_id"), state().join("installation_id")));
+    // It would make this link in its home, beside the one that starts its sandbox, where a command could swap both.
+    plan.mounts.push(Mount::link(Path::new(RIPGREP).with_file_name("apply_patch"), BINARY));
 
     let skills = Skills::of(instructions, paths);
     skills.install(plan);

@@ -10,6 +10,7 @@ use crate::agents::shim::{Call, Protocol, Route, Task};
 const CALL_ERROR: &str = "ERROR codex_core::tools::router: error=";
 /// Begins its last line if it could not start a session.
 pub(super) const FATAL: &str = "Error: ";
+const READ_ONLY_HOME: &str = "WARNING: proceeding, even though we could not create PATH aliases";
 
 #[derive(Default)]
 pub(super) struct Codex {
@@ -36,6 +37,7 @@ impl Protocol for Codex {
             Some(error) if error.contains("blocked by PreToolUse hook: The policy denies") => Route::Nowhere,
             Some(_) => Route::Events,
             None if line.starts_with(FATAL) => Route::Events,
+            None if line.starts_with(READ_ONLY_HOME) => Route::Nowhere,
             None => Route::Log,
         }
     }

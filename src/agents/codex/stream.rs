@@ -1,7 +1,7 @@
 //! Turns the lines of `codex exec --json`, and the shim's notes among them, into events.
 //!
-//! A call starts with its hook, which comes before it runs. It ends with its item, or with a line in Codex's log if
-//! it never ran: Codex has no event for that.
+//! A call starts with its hook, which comes before it runs. It ends with its item, if it gets one. A refused call has
+//! only a line in Codex's log, and a command that fails with words such as "permission denied" only its second hook.
 
 use std::collections::HashMap;
 
@@ -18,7 +18,7 @@ const MAX_WAITING: usize = 256;
 const HOOK_TRUST_NOTICE: &str = "`--dangerously-bypass-hook-trust` is enabled";
 /// How the errors begin with which Codex refuses a call by itself.
 const REFUSALS: [&str; 5] = [
-    "exec_command failed: CreateProcess { message: \"Rejected(",
+    "exec_command failed: CreateProcess { message: \"Rejected(\\\"`",
     "approval policy is Never",
     "patch rejected",
     "Command blocked by PreToolUse hook",
@@ -43,6 +43,10 @@ struct Waiting {
     /// The type of the item that will follow. `None` for a tool that has none.
     item: Option<&'static str>,
     script: Option<String>,
+    /// By which its hooks know it.
+    hook_id: Value,
+    /// From its second hook.
+    output: Option<Untrusted>,
 }
 
 impl Parser {
@@ -60,7 +64,7 @@ impl Parser {
                 self.answer = text(&item["text"]);
                 // The hook may have been quicker than this line.
                 let said = [Event::AgentSaid { text: self.answer.clone() }].into_iter();
-                self.settle()
+                self.settle(false)
                     .into_iter()
                     .chain(said)
                     .chain(self.progress.has_answered.then_some(Event::TurnEnded))
@@ -88,6 +92,11 @@ impl Parser {
                     model: text(&input["model"]),
                 }]
             }
+            Note::Hook { input, .. } if input["hook_event_name"] == "PostToolUse" => {
+                let calls = self.waiting.iter_mut().filter(|call| call.hook_id == input["tool_use_id"]);
+                calls.for_each(|call| call.output = Some(text(&input["tool_response"])));
+                Vec::new()
+            }
             Note::Hook { input, denied } => self.hooked(input, *denied),
             Note::Log { line } => match call_error(line) {
                 Some(error) => self.did_not_run(error),
@@ -97,7 +106,7 @@ impl Parser {
                 self.answer = Untrusted::default();
                 self.progress.observe(note)
             }
-            _ => self.settle().into_iter().chain(self.progress.observe(note)).collect(),
+            _ => self.settle(true).into_iter().chain(self.progress.observe(note)).collect(),
         }
     }
 
@@ -114,7 +123,7 @@ impl Parser {
 
     fn hooked(&mut self, input: &Value, is_denied: bool) -> Vec<Event> {
         let (tool, arguments) = (input["tool_name"].as_str().unwrap_or_default(), &input["tool_input"]);
-        let mut events = self.settle();
+        let mut events = self.settle(false);
         let (id, started) = self.start(tool, arguments.clone());
         events.extend(started);
         if is_denied {
@@ -129,16 +138,19 @@ impl Parser {
         };
         let script = arguments["command"].as_str().filter(|_| tool == "Bash").map(str::to_owned);
         self.waiting.drain(..self.waiting.len().saturating_sub(MAX_WAITING));
-        self.waiting.push(Waiting { id, item, script });
+        self.waiting.push(Waiting { id, item, script, hook_id: input["tool_use_id"].clone(), output: None });
         events
     }
 
-    /// Ends the calls that get no item. No error has followed them, so they have succeeded.
-    fn settle(&mut self) -> Vec<Event> {
-        let settled = self.waiting.extract_if(.., |call| call.item.is_none());
-        settled
-            .map(|call| Event::ToolFinished { id: call.id, outcome: ToolOutcome::Succeeded, output: "".into() })
-            .collect()
+    /// Ends the calls that are over and got no item, or `all` that have none. It is called a step after the second
+    /// hook, which may be quicker than the item.
+    fn settle(&mut self, all: bool) -> Vec<Event> {
+        let settled = self.waiting.extract_if(.., |call| all || call.output.is_some());
+        let finished = |call: Waiting| {
+            let outcome = if call.item.is_none() { ToolOutcome::Succeeded } else { ToolOutcome::Failed };
+            Event::ToolFinished { id: call.id, outcome, output: call.output.unwrap_or_default() }
+        };
+        settled.map(finished).collect()
     }
 
     fn item_started(&mut self, item: &Value) -> (Untrusted, Vec<Event>) {
@@ -188,8 +200,11 @@ impl Parser {
             }
             None => ToolOutcome::Failed,
         };
-        let (id, mut events) = match self.waiting.pop_if(|_| unknown.is_none()) {
-            Some(call) => (call.id, Vec::new()),
+        let named =
+            self.waiting.iter().position(|call| call.script.as_ref().is_some_and(|script| error.contains(script)));
+        let latest = self.waiting.iter().rposition(|call| call.output.is_none());
+        let (id, mut events) = match named.or(latest).filter(|_| unknown.is_none()) {
+            Some(index) => (self.waiting.remove(index).id, Vec::new()),
             None => self.start(unknown.unwrap_or("a tool"), json!({ "description": "" })),
         };
         events.push(Event::ToolFinished { id, outcome, output: error.into() });

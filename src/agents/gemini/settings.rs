@@ -22,7 +22,7 @@ const TOOL_RULES: &str = "[[rule]]\ntoolName = ['google_web_search', 'web_fetch'
 const HOOK_TIMEOUT_MS: u32 = i32::MAX as u32;
 const OWN_BRIEFING: &str = "A server that a later call needs must be started with is_background. Your file tools do not \
     edit build files, such as package.json, Cargo.toml or a Makefile, and do not see .gemini, .agents or anything \
-    outside the workspace: use a shell command for those.";
+    outside the workspace: use a shell command for those. A command is refused if it has a URL from an earlier output.";
 
 pub(super) fn home() -> PathBuf {
     Path::new(HOME).join(".gemini")

@@ -17,12 +17,15 @@ with_each_agent! {
     fn refusals_by_rule_by_the_gateway_and_of_a_tool_that_is_not_there_end_the_run(runner, _) {
         runner.policy("agent: {deny_tools: ['Bash(git push *)']}\nlimits: {consecutive_denials: 4}");
         // The second request repeats the first, and counts only because its command fails.
-        let [fetch, again] = ["", " "].map(|space| Call::bash(&format!("curl -fsS {space}https://blocked.example.com/")));
+        // Codex has no event for a command that fails with these words.
+        let fetch = |end| Call::bash(&format!("curl -fsS https://blocked.example.com/ || {{ echo {end}; false; }}"));
+        let [fetch, again] = ["Permission denied", "Again"].map(fetch);
         let calls = [Call::bash("touch early"), Call::bash("git push"), fetch, Call::new("absent_tool", json!({})), again];
         let script = calls.map(Turn::from).into_iter().chain(bash_turns(&["sleep 60"]));
         let outcome = runner.play(script.collect()).ends("denial_limit").says("4 denials in a row");
         let sources: Vec<_> = outcome.list("/denials").iter().map(|denial| &denial["source"]).collect();
         assert_eq!(sources, ["agent", "gateway", "agent", "gateway"]);
+        assert!(outcome.events("tool_finished")[2]["output"].as_str().unwrap().contains("Permission denied"));
         assert!(runner.read("early").is_none());
     }
 

@@ -22,7 +22,7 @@ fn codex_with(edit: &str) -> Runner {
         .find(|path| path.ends_with("bin/codex"));
     let folder = real.unwrap().parent().unwrap().to_owned();
     runner.policy(&format!("files: {{read: [{}]}}", folder.display()));
-    // The copy of its home is read-only in its sandbox, as the rest of that folder is.
+    // Its sandbox keeps commands from writing in that folder.
     let copy = format!("sed '{edit}' $CODEX_HOME/config.toml >~/.codex/config.toml; export CODEX_HOME=~/.codex");
     let body = format!("{copy}\nexec {}/codex \"$@\"", folder.display());
     let wrapper = runner.script(runner.path("wrapper/codex"), &body);
@@ -36,7 +36,7 @@ fn codex_with(edit: &str) -> Runner {
 fn codex_is_stopped_if_one_of_its_settings_has_no_effect() {
     codex_with("").play(Vec::new()).ends("passed");
     for (edit, probe, detail) in [
-        ("s/hooks.PreToolUse/hooks.PostToolUse/", "agent-denial", "a command ran against a deny rule"),
+        ("s/hooks.PreToolUse/hooks.PreCompact/", "agent-denial", "a command ran against a deny rule"),
         (r#"s/name = "cordon-probes"/name = "another"/"#, "repository-config", "the checkout's own instructions"),
         (
             "s/^include_instructions = false/include_instructions = true/",
