@@ -36,6 +36,7 @@ pub enum Event {
     /// The agent will send a failed request to the model again.
     ModelRetry {
         attempt: u64,
+        /// Zero if the agent did not say.
         delay_ms: u64,
         cause: Untrusted,
     },

@@ -14,7 +14,8 @@ pub fn event(event: &Event) -> Option<Line> {
         }
         Event::UpstreamFailed { host, cause } => (Tone::Warning, "network", format!("{}: {}", host.raw(), cause.raw())),
         Event::ModelRetry { attempt, delay_ms, cause } => {
-            (Tone::Warning, "model", format!("{}; retry {attempt} in {:.1} s", cause.raw(), *delay_ms as f64 / 1000.0))
+            let delay = if *delay_ms > 0 { format!(" in {:.1} s", *delay_ms as f64 / 1000.0) } else { String::new() };
+            (Tone::Warning, "model", format!("{}; retry {attempt}{delay}", cause.raw()))
         }
         Event::Background { tasks } => {
             let tasks: Vec<String> = tasks.iter().map(ends).collect();

@@ -14,7 +14,7 @@ if (parseInt(process.versions.node, 10) < 20) {
   process.exit(1);
 }
 
-/** @type {{home: string, guide: string, nowhere: string, bash: string}} */
+/** @type {{home: string, guide: string, nowhere: string, workspace: string}} */
 const own = JSON.parse(fs.readFileSync(path.join(path.dirname(__filename), "preload.json"), "utf8"));
 const SETTINGS = new Set([".gemini", ".agents", ".geminiignore"]);
 const GUIDES = new Set(["GEMINI.md", "MEMORY.md"]);
@@ -31,24 +31,38 @@ function seen(given, isLookUp) {
   // A command could rewrite the one in its home.
   if (file === path.join(own.home, "GEMINI.md")) return own.guide;
   if (isLookUp && GUIDES.has(path.basename(file))) return own.nowhere;
+  const names = path.relative(own.workspace, file).split(path.sep);
   const isOwn = file === own.home || file.startsWith(own.home + path.sep);
-  return !isOwn && file.split(path.sep).some((name) => SETTINGS.has(name)) ? own.nowhere : given;
+  return !isOwn && names.some((name) => SETTINGS.has(name)) ? own.nowhere : given;
 }
 
-for (const name of ["access", "exists", "lstat", "open", "opendir", "readFile", "readdir", "stat"]) {
+/**
+ * @param {Function & {native?: Function}} original
+ * @param {boolean} isLookUp
+ * @returns {Function}
+ */
+function redirected(original, isLookUp) {
+  const native = original.native && { native: redirected(original.native, isLookUp) };
+  return Object.assign((given, ...rest) => original(seen(given, isLookUp), ...rest), original, native);
+}
+
+for (const name of ["access", "exists", "lstat", "open", "opendir", "readFile", "readdir", "readlink", "realpath", "stat"]) {
   for (const [holder, key] of [[fs, name], [fs, `${name}Sync`], [fs.promises, name]]) {
-    const original = holder[key];
-    if (!original) continue;
-    const redirected = (given, ...rest) => original.call(holder, seen(given, name === "access"), ...rest);
-    holder[key] = Object.assign(redirected, original);
+    if (holder[key]) holder[key] = redirected(holder[key], name === "access");
   }
 }
 
-// It runs hooks with the first bash on PATH, which may lead into the repository, and that would read `~/.bashrc`.
+// It takes variables away from what it starts, and switches off git's system settings and credential helpers. In the
+// jail those lead to the gateway.
+const { GEMINI_API_KEY: _, ...jailVariables } = process.env;
+const isKept = ([name]) => !name.startsWith("GIT_CONFIG_") && name !== "GEMINI_API_KEY";
 const { spawn } = childProcess;
-childProcess.spawn = (program, args, ...rest) =>
-  path.basename(program) === "bash" && Array.isArray(args)
-    ? spawn(own.bash, ["--norc", ...args], ...rest)
-    : spawn(program, args, ...rest);
+childProcess.spawn = (program, args, options) => {
+  if (!Array.isArray(args) || !options?.env) return spawn(program, args, options);
+  const env = { ...jailVariables, ...Object.fromEntries(Object.entries(options.env).filter(isKept)) };
+  // The first bash on PATH may be the repository's, and any would read `~/.bashrc` before it runs a hook.
+  const isBash = path.basename(program) === "bash";
+  return spawn(isBash ? "/bin/bash" : program, isBash ? ["--norc", ...args] : args, { ...options, env });
+};
 
 syncBuiltinESMExports();

@@ -82,7 +82,7 @@ pub(super) fn install(gemini: &Gemini, plan: &mut Plan) {
     plan.add_file(home().join("settings.json"), settings(gemini).to_string());
     plan.add_file(&rules, TOOL_RULES);
     plan.add_file(&preload, include_str!("preload.cjs"));
-    let places = json!({ "home": paths.of(home()), "guide": paths.of(guide), "nowhere": paths.of(NOWHERE), "bash": "/bin/bash" });
+    let places = json!({ "home": paths.of(home()), "guide": paths.of(guide), "nowhere": paths.of(NOWHERE), "workspace": paths.of(workspace) });
     plan.add_file(own.join("preload.json"), places.to_string());
 
     // The preload has hidden whatever that trust would load.

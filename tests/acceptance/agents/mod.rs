@@ -87,6 +87,17 @@ with_each_agent! {
         assert_eq!(requests[0].headers.contains_key("x-gateway-key"), agent == Agent::Claude);
     }
 
+    fn commands_get_the_policys_variables_and_git_its_placeholder_but_none_the_models(runner, _) {
+        runner.set("GIT_TOKEN", "token-for-git-7d1c95e2a4b8");
+        // With the first of these set, Gemini CLI would drop nearly every other variable.
+        runner.policy("env: {set: {GITHUB_SHA: abc, TEST_PASSWORD: open}}\nnetwork: {allow: [{host: git.example.com, credential: GIT_TOKEN}]}");
+        let login = "printf 'protocol=https\\nhost=git.example.com\\n' | git credential fill | grep -c \"password=$GIT_TOKEN\"";
+        let check = format!("echo $GITHUB_SHA $TEST_PASSWORD $HTTPS_PROXY; {login}; env | grep -c cordon_placeholder");
+        let outcome = runner.play(bash_turns(&[&check])).ends("passed");
+        let output = &outcome.tool_outputs()[0];
+        assert!(output.starts_with("abc open http://127.0.0.1:") && output.trim().ends_with("\n1\n1"), "{output}");
+    }
+
     fn the_dry_run_and_doctor_need_no_key_and_a_run_names_the_one_it_lacks(runner, agent) {
         let outcome = runner.cordon(&["dry-run", "--agent", agent.name()]).ends("passed").says("POST collector.cordon.invalid");
         assert_eq!(outcome.report["changes"]["files"], json!(["cordon-dry-run.md"]));
