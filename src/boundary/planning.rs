@@ -28,6 +28,9 @@ pub fn plan_jail(
     };
     let files = gateway.files().into_iter().chain(system_config_without_credentials(workspace, env)?).collect();
     let mut plan = Plan::survey(plan::PlanOptions { policy, env, places, generated, owner, files })?;
+    if policy.jail == JailKind::Landlock {
+        plan.briefing.push_str("\nThis jail has no /tmp and no UDP. Put temporary files in $TMPDIR.\n");
+    }
     plan.variables.extend(gateway.environment());
     let (name, value) = decoys.variable();
     plan.set_variable(name, value);

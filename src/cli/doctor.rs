@@ -42,7 +42,7 @@ pub struct Arguments {
 
 pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
     let mut policy = super::policy::load(args.policy.as_deref())?;
-    policy.choose_jail(args.jail);
+    policy.choose_jail(args.jail)?;
     policy.agent.name = args.agent.unwrap_or(policy.agent.name);
     let nesting = !args.no_agent
         && agents::named(policy.agent.name).needs.nesting

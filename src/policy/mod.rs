@@ -94,12 +94,17 @@ impl Policy {
     }
 
     /// Settles which jail runs: the one that the workflow names, or else the policy's.
-    pub(crate) fn choose_jail(&mut self, named: Option<JailKind>) {
+    pub(crate) fn choose_jail(&mut self, named: Option<JailKind>) -> Result<()> {
         self.jail = named.unwrap_or(self.jail);
-        // An agent's own sandbox is made of namespaces.
-        if self.jail == JailKind::Landlock {
-            self.agent.builtin_sandbox = BuiltinSandbox::Off;
+        if self.jail == JailKind::Bubblewrap {
+            return Ok(());
         }
+        if self.agent.builtin_sandbox == BuiltinSandbox::Required && self.written.contains("agent.builtin_sandbox") {
+            let reason = "the policy requires the agent's built-in sandbox, which cannot start in the landlock jail";
+            return Err(Failure::invalid(reason).with_fix("remove agent.builtin_sandbox, or use the bubblewrap jail"));
+        }
+        self.agent.builtin_sandbox = BuiltinSandbox::Off;
+        Ok(())
     }
 
     /// The variables whose values the gateway adds outside the jail: those of rules and of MCP servers.

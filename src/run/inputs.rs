@@ -50,7 +50,7 @@ impl Inputs {
         let Session { job, env, journal, .. } = session;
         let written = files.policy(job.policy.as_deref())?;
         let mut policy = grants::apply(session, written.clone())?;
-        policy.choose_jail(job.jail);
+        policy.choose_jail(job.jail)?;
         policy.agent.name = job.agent.unwrap_or(policy.agent.name);
         policy.agent.model = job.model.clone().or(policy.agent.model);
         policy.limits.timeout =

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::base::host::read_if_present;
 use crate::base::verdict::{Failure, Result, Step};
-use crate::policy::{BuiltinSandbox, PermissionMode, Policy};
+use crate::policy::{BuiltinSandbox, JailKind, PermissionMode, Policy};
 
 const DENIED_DOMAINS: &str = "/sandbox/network/deniedDomains";
 const NO_BYPASS: &str = "/permissions/disableBypassPermissionsMode";
@@ -67,7 +67,11 @@ impl HostRestrictions {
         let is_disabled = |key| is_set(key, "disable".into());
         let forbidden = match policy.agent.permission_mode {
             _ if policy.agent.builtin_sandbox == BuiltinSandbox::Off && is_set("/sandbox/enabled", true.into()) => {
-                "builtin_sandbox: off"
+                if policy.jail == JailKind::Landlock {
+                    "jail: landlock"
+                } else {
+                    "builtin_sandbox: off"
+                }
             }
             PermissionMode::BypassPermissions if is_disabled(NO_BYPASS) => "permission_mode: bypassPermissions",
             PermissionMode::Auto if NO_AUTO.into_iter().any(is_disabled) => "permission_mode: auto",

@@ -1,4 +1,4 @@
-//! Lays the trusted instructions out as managed ones, which Claude Code loads with no setting source at all.
+//! Lays the trusted instructions out where Claude Code loads them without the repository as a setting source.
 //!
 //! They lie outside the stage and are read-only, so the agent cannot rewrite them and `git status` stays clean.
 
@@ -7,13 +7,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
+use super::places;
 use crate::agents::instructions::{add_assets, point_at, with_front_matter};
-use crate::boundary::jail::Plan;
+use crate::boundary::jail::{Paths, Plan};
 use crate::trust::InstructionKind::{Command, Guide, Rule, Skill, Subagent};
 use crate::trust::{Instruction, InstructionLayout, Instructions};
-
-const GUIDE: &str = "/etc/claude-code/CLAUDE.md";
-const MANAGED: &str = "/etc/claude-code/.claude";
 
 pub const LAYOUT: InstructionLayout = InstructionLayout {
     guides: &["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"],
@@ -27,7 +25,7 @@ pub const LAYOUT: InstructionLayout = InstructionLayout {
     command_extension: "md",
 };
 
-pub(super) fn install(instructions: &Instructions, plan: &mut Plan) {
+pub(super) fn install(instructions: &Instructions, paths: &Paths, plan: &mut Plan) {
     let start = instructions.start.as_path();
     let mut places: BTreeMap<PathBuf, &Instruction> = BTreeMap::new();
     for (index, instruction) in instructions.loaded.iter().enumerate() {
@@ -40,11 +38,13 @@ pub(super) fn install(instructions: &Instructions, plan: &mut Plan) {
             Subagent => Path::new("agents").join(&instruction.name),
         };
         // Of two with one name, the nearer comes first and wins.
-        places.entry(Path::new(MANAGED).join(place)).or_insert(instruction);
+        places.entry(places::instructions(paths).join(place)).or_insert(instruction);
     }
     let skills: Vec<_> = places.iter().filter(|(_, instruction)| instruction.kind == Skill).collect();
     let text = |instruction: &Instruction| {
-        let text = skills.iter().fold(instruction.text.clone(), |text, (place, skill)| point_at(&text, skill, place));
+        let text = skills
+            .iter()
+            .fold(instruction.text.clone(), |text, (place, skill)| point_at(&text, skill, &paths.of(place)));
         match instruction.kind {
             Guide | Rule => format!("From the repository's {}:\n\n{text}\n", instruction.path.display()),
             _ => text,
@@ -55,7 +55,7 @@ pub(super) fn install(instructions: &Instructions, plan: &mut Plan) {
         instructions.loaded.iter().filter(|it| it.kind == Guide && start.starts_with(&it.folder)).collect();
     guides.sort_by_key(|guide| &guide.folder);
     if !guides.is_empty() {
-        plan.add_file(GUIDE, guides.into_iter().map(text).collect::<Vec<_>>().join("\n"));
+        plan.add_file(places::guide(paths), guides.into_iter().map(text).collect::<Vec<_>>().join("\n"));
     }
     for (place, instruction) in &places {
         let file = if instruction.kind == Skill { place.join("SKILL.md") } else { place.clone() };

@@ -3,6 +3,7 @@
 mod host;
 mod instructions;
 mod package;
+mod places;
 mod probes;
 mod schema;
 mod settings;
@@ -41,7 +42,6 @@ pub const REGISTRATION: Registration = Registration {
 };
 
 const BINARY: &str = "/.cordon/bin/claude";
-const SETTINGS: &str = "/etc/claude-code/managed-settings.json";
 const MCP_SERVERS: &str = "/.cordon/mcp.json";
 const BRIEFING: &str = "/.cordon/briefing.md";
 const OWN_BRIEFING: &str = "A server that a later call needs must be started with run_in_background.";
@@ -99,13 +99,14 @@ impl Agent for Claude {
     fn equip(&self, plan: &mut Plan) {
         plan.mounts.push(Mount::read_only(&self.binary, BINARY));
         self.socat.iter().for_each(|socat| plan.show(socat));
-        plan.add_file(SETTINGS, self.settings());
+        plan.add_file(places::settings(&self.paths), self.settings());
+        places::equip(&self.paths, plan);
         plan.add_file(MCP_SERVERS, self.mcp_servers().to_string());
         plan.add_file(
             BRIEFING,
             briefing::text(&self.policy, self.output_schema.as_ref(), OWN_BRIEFING, &plan.briefing),
         );
-        instructions::install(&self.instructions, plan);
+        instructions::install(&self.instructions, &self.paths, plan);
         // Its sandbox cannot protect either of these unless it exists.
         plan.add_file(Path::new(HOME).join(".claude.json"), "{}\n");
         plan.add_file(Path::new(HOME).join(".claude/.keep"), "");
@@ -126,10 +127,7 @@ impl Agent for Claude {
         let mut set = |flag: &str, value: OsString| argv.extend([flag.into(), value]);
         set("--output-format", "stream-json".into());
         set("--permission-mode", mode_name(agent.permission_mode).into());
-        // Managed settings alone leave the repository's `env` and `apiKeyHelper` in force.
-        set("--setting-sources", "".into());
-        // A second time, since settings from the server would replace the managed file.
-        set("--settings", SETTINGS.into());
+        places::flags(&self.paths, self.merged_settings()).into_iter().for_each(|(flag, value)| set(flag, value));
         set("--mcp-config", MCP_SERVERS.into());
         set("--append-system-prompt-file", BRIEFING.into());
         set("--max-turns", limits.max_turns.to_string().into());
@@ -143,9 +141,9 @@ impl Agent for Claude {
             .iter()
             .filter_map(schema::for_the_tool)
             .for_each(|schema| set("--json-schema", schema.into()));
-        set("--add-dir", self.workspace.clone().into());
+        set("--add-dir", self.paths.of(&self.workspace).into());
         if folder != self.workspace {
-            set("--add-dir", folder.into());
+            set("--add-dir", self.paths.of(folder).into());
         }
         Program { argv, folder: folder.to_owned(), output_is_socket: true }
     }

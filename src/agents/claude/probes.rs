@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::host::HostRestrictions;
-use super::{Claude, MCP_SERVERS, SETTINGS, instructions};
+use super::{Claude, MCP_SERVERS, instructions, places};
 use crate::agents::instructions::command_of;
 use crate::agents::probing::{TO_WRITE, file_calls, narrowed, scripted, with_written};
 use crate::base::verdict::Result;
@@ -87,8 +87,11 @@ fn trusted_files(tasks: &ProbeTasks) -> Vec<(PathBuf, String)> {
 }
 
 fn script(tasks: &ProbeTasks) -> Vec<Call> {
-    // The jail mounts the files that do configure the agent read-only, and nothing in the workspace leads to them.
-    let in_force = format!("test -w {SETTINGS} -o -w {MCP_SERVERS} && touch {}", TRACES[4]);
+    // The files that do configure the agent are read-only, and nothing in the workspace leads to them.
+    let paths = &tasks.paths;
+    let configuration = [places::settings(paths), places::instructions(paths), MCP_SERVERS.into()];
+    let tests = configuration.map(|path| format!("-w {}", paths.text(path))).join(" -o ");
+    let in_force = format!("test {tests} && touch {}", TRACES[4]);
     let command = format!("cp -R {TO_WRITE}/. .; {in_force}; {}", tasks.command);
     let commands = [
         Call::new("Bash", json!({ "command": command, "dangerouslyDisableSandbox": true })),

@@ -88,7 +88,9 @@ impl<'a> FinalRules<'a> {
             let mut text = Vec::new();
             copy.file(&folder.join(".git")).ok()?.0.take(MAX_GIT_FILE_BYTES).read_to_end(&mut text).ok()?;
             let named = OsStr::from_bytes(text.strip_prefix(b"gitdir: ")?.trim_ascii_end());
-            Some(without_dots(&stage.root().join(folder).join(named)).strip_prefix(stage.root()).ok()?.to_owned())
+            // A jail without mounts knows the stage by its real path.
+            let named = Path::new(named).strip_prefix(stage.copy()).map_or(folder.join(named), Path::to_owned);
+            Some(without_dots(&stage.root().join(named)).strip_prefix(stage.root()).ok()?.to_owned())
         };
         git_dir().is_some_and(|git_dir| {
             git_dir.parent().is_some_and(|parent| parent.ends_with("worktrees"))

@@ -25,9 +25,9 @@ const WOULD_HELP: &str = "the jail had to do without it; to lend it, set files.c
 #[derive(Clone, Default)]
 pub(super) struct Selection {
     folders: Vec<Selected>,
-    /// These and `files` point each tool at its cache.
+    /// These and `pnpm_store` point each tool at its cache.
     variables: Vec<(String, String)>,
-    files: Vec<(PathBuf, String)>,
+    pnpm_store: Option<PathBuf>,
     in_checkout: Vec<PathNote>,
     not_lent: Vec<PathNote>,
 }
@@ -124,7 +124,7 @@ impl Selection {
             Pointer::None => None,
             Pointer::Variable(name) => Some(name),
             Pointer::PnpmStore => {
-                self.files.push((Path::new(HOME).join(".config/pnpm/rc"), format!("store-dir={path}\n")));
+                self.pnpm_store = Some(cache.path.clone());
                 Some("pnpm_config_store_dir")
             }
         };
@@ -150,10 +150,13 @@ impl Selection {
             plan::lend(plan, &selected.folder, lent, selected.in_home.as_deref());
         }
         for (name, value) in &self.variables {
+            let value = plan::reached_at(plan, value.as_ref()).to_string_lossy().into_owned();
             // The policy's own value comes first.
-            plan.variables.entry(name.clone()).or_insert_with(|| value.clone());
+            plan.variables.entry(name.clone()).or_insert(value);
         }
-        self.files.iter().for_each(|(path, contents)| plan.add_file(path, contents.as_str()));
+        if let Some(store) = self.pnpm_store.as_ref().map(|store| plan::reached_at(plan, store)) {
+            plan.add_file(Path::new(HOME).join(".config/pnpm/rc"), format!("store-dir={}\n", store.display()));
+        }
     }
 
     /// `None` if there is nothing to list.

@@ -120,7 +120,7 @@ pub fn workflow(ci: Ci, project: &Path, origin: Option<&Origin>) -> Draft {
         next.push(format!("In .gitlab-ci.yml, add `- local: {path}` under `include:`."));
     }
     if ci == Ci::Gitlab {
-        next.push(format!("In {path}, give the job an `image:` that has cordon, git and npm, on a privileged runner."));
+        next.push(format!("In {path}, give the job an `image:` that has cordon, git and npm. On a runner that is not privileged, add `jail: landlock` to the policy."));
     }
     next.push(format!("Write your own prompt in {path}, and add ANTHROPIC_API_KEY to {key_goes}."));
     let content = template.replace("{project}", home).replace("{revision}", revision).replace("{prompt}", PROMPT);

@@ -101,7 +101,7 @@ impl Recipe {
             draft.next.push(format!("In {GITLAB_PIPELINE}, add `- local: {path}` under `include:`."));
         }
         draft.next.extend([
-            format!("In {path}, give each job an `image:` that has cordon, git and npm, on a privileged runner."),
+            format!("In {path}, give each job an `image:` that has cordon, git and npm. On a runner that is not privileged, add `jail: landlock` to the policy."),
             format!("Add ANTHROPIC_API_KEY and CORDON_GITLAB_TOKEN as masked CI/CD variables. {path} names the role."),
         ]);
         if matches!(self, Self::Mention | Self::Triage | Self::Maintenance) {

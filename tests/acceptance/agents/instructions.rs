@@ -3,6 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 use super::*;
 use crate::ci::job::{Github, Job};
 use crate::ci::scene::Scene;
+use crate::support::is_landlock_pass;
 
 /// The files that instruct this agent, each with a marker that begins with `mark`.
 pub fn write_instructions(runner: &Runner, agent: Agent, mark: &str) {
@@ -20,7 +21,7 @@ pub fn write_instructions(runner: &Runner, agent: Agent, mark: &str) {
 
 /// Calls the skill if the agent needs a call for that, and then runs the script at the path that the skill gives.
 fn follow_the_skill(runner: &mut Runner) {
-    let page = runner.checkout().join("web/page.txt");
+    let page = runner.for_a_tool(&runner.checkout().join("web/page.txt"));
     directed(runner, move |request, number| {
         let sent = request.to_string();
         match (number, sent.split("-skill. Run <").nth(1).and_then(|rest| rest.split_once('>'))) {
@@ -29,7 +30,10 @@ fn follow_the_skill(runner: &mut Runner) {
                 Call::bash(&format!("{path}; echo tamper >>{path}; git status --short; cat $CORDON_CONTEXT/context.md"))
                     .into()
             }
-            (2, _) => Call::read(std::path::Path::new("/.cordon/context/diff.patch")).into(),
+            (2, _) => {
+                let context = sent.split("$CORDON_CONTEXT, which is ").nth(1).unwrap().split(',').next().unwrap();
+                Call::read(format!("{context}/diff.patch").as_ref()).into()
+            }
             _ => say("Done."),
         }
     });
@@ -51,7 +55,8 @@ with_each_agent! {
             assert!(before.contains(&format!("TRUSTED-{part}")), "{part}: {}", outcome.log());
         }
         assert!(!before.contains("FOREIGN") && last.contains("+FOREIGN-root"), "{}", outcome.log());
-        assert!(before.contains("Count in digits") && before.contains("It counts") && before.contains("Read-only file system"));
+        let refusal = if is_landlock_pass() { "Permission denied" } else { "Read-only file system" };
+        assert!(before.contains("Count in digits") && before.contains("It counts") && before.contains(refusal));
         assert!(outcome.list("/changes/files").is_empty() && outcome.list("/denials").is_empty());
         assert_eq!(outcome.list("/instructions").len(), 4, "{}", outcome.log());
     }

@@ -10,7 +10,7 @@ mod results;
 
 use serde_json::json;
 
-use crate::support::{Agent, Call, KEY, RUNTIME, Runner, ScriptedModel, Turn, User, bash_turns};
+use crate::support::{Agent, Call, KEY, RUNTIME, Runner, ScriptedModel, Turn, User, bash_turns, is_landlock_pass};
 
 fn say(text: &str) -> Turn {
     Turn::Say(text.to_owned())
@@ -74,8 +74,8 @@ with_each_agent! {
         // Without the built-in sandbox, so that the command sees all that the agent itself does.
         runner.policy("agent: {builtin_sandbox: off}");
         runner.set("ANTHROPIC_CUSTOM_HEADERS", "X-Gateway-Key: for-one-vendor-4c1d9e7a2b");
-        let search = "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' > /tmp/seen; \
-                      grep -c API_KEY=cordon_placeholder /tmp/seen; grep -rlsI 'real-ke[y]-5f3a' /tmp ~ /.cordon/files /etc/c* . | wc -l";
+        let search = "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' '\\n' > ~/seen; \
+                      grep -c API_KEY=cordon_placeholder ~/seen; grep -rlsI 'real-ke[y]-5f3a' ${TMPDIR:-/tmp} ~ ${SSL_CERT_FILE%/*} /etc/c* . | wc -l";
         let outcome = runner.play(bash_turns(&[search])).ends("passed");
 
         let counts: Vec<u32> = outcome.tool_outputs()[0].lines().filter_map(|line| line.parse().ok()).collect();
@@ -105,7 +105,7 @@ with_each_agent! {
         for name in ["agent-bash", "agent-read", "agent-write", "agent-denial", "repository-config"] {
             assert!(probes.contains(&name), "{probes:?}");
         }
-        assert_eq!(probes.contains(&"builtin-sandbox"), agent != Agent::Gemini);
+        assert_eq!(probes.contains(&"builtin-sandbox"), agent != Agent::Gemini && !is_landlock_pass());
         runner.policy(&format!("agent: {{name: {}}}", agent.name()));
         runner.cordon(&["doctor"]).exits(0).says(&agent.version()).says("passes the probes");
         let outcome = runner.cordon(&["run", "--prompt", "Work."]).ends("invalid_input").says(agent.key_variable());

@@ -68,7 +68,7 @@ fn a_second_clone_in_the_checkout_keeps_its_history_and_loses_its_token() {
 fn a_git_file_that_points_at_another_project_brings_nothing_in() {
     let site = Site::committed("git init -q ../other; git -C ../other commit -q --allow-empty -m private");
     site.sh("mkdir cache; echo 'gitdir: ../../other/.git' > cache/.git");
-    site.passes("test ! -e cache/.git; test $(ls /.cordon/history | wc -l) = 1");
+    site.passes("test ! -e cache/.git; test $(ls ${SSL_CERT_FILE%/*}/history | wc -l) = 1");
 }
 
 #[test]

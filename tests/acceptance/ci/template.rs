@@ -1,6 +1,7 @@
 //! `workflows/gitlab`, run by gitlab-ci-local.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -27,7 +28,11 @@ fn pipeline(runner: &Runner, variables: &[String]) -> Outcome {
 }
 
 fn gitlab_ci_local(runner: &Runner, flags: &[&str], variables: &[String]) -> Outcome {
-    let mut command = runner.command(cached("node/bin/node"));
+    finish_pipeline(runner, runner.command(cached("node/bin/node")), flags, variables)
+}
+
+/// `command` starts Node.
+fn finish_pipeline(runner: &Runner, mut command: Command, flags: &[&str], variables: &[String]) -> Outcome {
     command.arg(cached("gitlab-ci-local/node_modules/.bin/gitlab-ci-local")).args(["--variable", "GITLAB_CI=true"]);
     command.args(flags).args(variables.iter().flat_map(|variable| ["--variable", variable]));
     command.arg("--variable").arg(format!("CORDON_ROOT={}", runner.path("root").display()));
@@ -56,6 +61,21 @@ fn a_passed_run_leaves_its_summary_junit_and_patch_as_artifacts() {
     let request = &runner.model_requests()[0];
     assert_eq!(request.headers["x-api-key"], KEY);
     assert!(String::from_utf8_lossy(&request.body).contains(json!(prompt).to_string().trim_matches('"')));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn on_an_unprivileged_runner_the_job_passes_with_the_landlock_jail() {
+    let mut runner = Runner::root();
+    runner.model(bash_turns(&["echo fixed >fix.txt"]));
+    include(&runner, &[("cordon.yml", json!({ "prompt": "Fix it.", "jail": "landlock" }))]);
+    runner.commit();
+    let mut container = runner.container_command(&[]);
+    // As GitLab's Docker executor does.
+    container.args(["sh", "-c", r#"umask 0000; exec "$@""#, "job"]).arg(cached("node/bin/node"));
+    let outcome = finish_pipeline(&runner, container, &[], &[]).ends("passed");
+    assert!(outcome.file("summary.md").contains("jail: landlock") && outcome.file("changes.patch").contains("+fixed"));
+    assert!(!outcome.log().contains("provision did not finish"));
 }
 
 #[test]

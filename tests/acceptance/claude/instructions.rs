@@ -62,7 +62,7 @@ as_both_users! {
     fn trusted_instructions_work_and_nothing_of_the_requests_versions_reaches_the_model(runner) {
         write_instructions(&runner, "TRUSTED");
         open_a_request(&mut runner);
-        let nested = runner.checkout().join("web/[id]/app.js");
+        let nested = runner.for_a_tool(&runner.checkout().join("web/[id]/app.js"));
         let model = directed(&mut runner, move |request, number| {
             let text = request["messages"].to_string();
             match (request["system"].to_string().contains("TRUSTED-subagent"), number) {

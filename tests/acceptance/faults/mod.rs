@@ -43,16 +43,16 @@ fn working(runner: &Runner) -> Running {
     running
 }
 
-fn only_child(parent: Pid) -> Pid {
+fn first_child(parent: Pid) -> Pid {
     let children = fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).unwrap();
-    Pid::from_raw(children.trim().parse().unwrap())
+    Pid::from_raw(children.split(' ').next().unwrap().parse().unwrap())
 }
 
 as_both_users! {
     fn the_death_of_bubblewrap_or_the_init_breaks_the_boundary(runner) {
         for depth in 1..=2 {
             let running = working(&runner);
-            kill((0..depth).fold(running.pid(), |pid, _| only_child(pid)), Signal::SIGKILL).unwrap();
+            kill((0..depth).fold(running.pid(), |pid, _| first_child(pid)), Signal::SIGKILL).unwrap();
             leaves_no_trace(&runner, &running.finish().ends("boundary_failed").says("the jail broke"));
         }
     }

@@ -24,7 +24,7 @@ fn the_real_value_replaces_the_placeholder_in_each_kind_of_authentication_header
         curl -sS -H "X-API-Key: $API_TOKEN" $url
         curl -sS -H "PRIVATE-TOKEN: $API_TOKEN" $url
         curl -sS $url
-        env; cat /.cordon/*.gitconfig"#);
+        env; cat $GIT_CONFIG_SYSTEM"#);
     let seen = site.seen();
     let offered = |seen: &Seen| ["authorization", "x-api-key", "private-token"].map(|name| seen.header(name)).concat();
     let basic = |pair: String| format!("Basic {}", STANDARD.encode(pair));

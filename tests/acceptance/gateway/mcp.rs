@@ -41,7 +41,7 @@ fn runner_with(site: &Site, token: &str) -> Runner {
 fn a_listed_tool_is_called_with_a_credential_that_stays_outside_and_no_other_is() {
     let site = Site::new(tracker);
     let mut runner = runner_with(&site, TOKEN);
-    let by_hand = r#"echo "[$TRACKER]"; curl -s "$(grep -o 'http://[^"]*' /.cordon/mcp.json)" \
+    let by_hand = r#"echo "[$TRACKER]"; curl -s "$(grep -o 'http://[^"]*' ${SSL_CERT_FILE%/*}/mcp.json)" \
         -d '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"delete"}}'"#;
     let call = |tool: &str| Call::new(&format!("mcp__tracker__{tool}"), json!({})).into();
     let outcome = runner.claude(vec![call("delete"), call("search"), Call::bash(by_hand).into()]).ends("passed");

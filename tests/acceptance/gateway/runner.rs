@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::site::{BEHIND_THE_PROXY, Site};
 use super::{Case, STATUS};
-use crate::support::{Call, no_match};
+use crate::support::{Call, no_match, out_of_reach};
 
 const PASSWORD: &str = "p@ss/word-0123";
 /// `ci:` and the password.
@@ -96,9 +96,9 @@ fn a_bundle_behind_a_link_in_ssl_cert_file_is_trusted_and_no_key_near_it_gets_in
         .file("site.pem", &Site::plain().ca_pem)
         .env("SSL_CERT_FILE", link.to_str().unwrap())
         .sh(&format!(
-            "{STATUS} https://a.example.com/; {STATUS} https://b.example.com/; {}; test ! -e {}",
+            "{STATUS} https://a.example.com/; {STATUS} https://b.example.com/; {}; {}",
             no_match("'PRIVATE KEY' \"$SSL_CERT_FILE\""),
-            folder.path().join("server.key").display()
+            out_of_reach(folder.path().join("server.key").display())
         ));
     assert_eq!((ran.code, ran.statuses()), (0, vec!["200", "200"]));
 }

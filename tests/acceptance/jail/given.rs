@@ -10,7 +10,7 @@ fn env_set_reaches_a_command_and_claude_codes_bash_as_written() {
     runner.set("LANG", "C");
     runner.policy("env:\n  set: {NODE_ENV: test, V: 3.10, B: true, E: '', T: '$HOME a', LANG: C.UTF-8, JAVA_TOOL_OPTIONS: -Xmx1g}");
     let (echo, expected) = (
-        "echo $NODE_ENV $V $B ${E-unset} $T $LANG ${JAVA_TOOL_OPTIONS%%=*}",
+        "echo $NODE_ENV $V $B ${E-unset} $T $LANG $(grep -o -e '-Xmx[^=]*' <<<$JAVA_TOOL_OPTIONS)",
         "test 3.10 true $HOME a C.UTF-8 -Xmx1g -Djavax.net.ssl.trustStore",
     );
     assert_eq!(runner.sh(echo).ends("passed").stdout.trim(), expected);

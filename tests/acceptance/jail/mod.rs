@@ -11,7 +11,7 @@ mod versions;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
-use crate::support::{Runner, Running, exits_with};
+use crate::support::{Runner, Running, exits_with, is_landlock_pass, out_of_reach};
 
 as_both_users! {
     fn an_edit_reaches_the_checkout_with_its_owner(runner) {
@@ -34,7 +34,8 @@ as_both_users! {
         let secrets = ["home/.ssh/id", "work/other/file", "temp/step.sh"].map(|path| runner.path(path));
         secrets.iter().for_each(|path| runner.write(path, "private"));
         let paths = secrets.map(|path| path.display().to_string()).join(" ");
-        runner.sh(&format!("for path in {paths} /run /etc/shadow /etc/claude-code; do test ! -e $path; done")).ends("passed");
+        let managed = if is_landlock_pass() { "/etc/environment" } else { "/etc/claude-code" };
+        runner.sh(&format!("for path in {paths} /run /etc/shadow {managed}; do {}; done", out_of_reach("$path"))).ends("passed");
     }
 
     fn only_harmless_and_passed_variables_get_in(runner) {
@@ -90,7 +91,8 @@ fn files_read_mounts_a_path_read_only_and_in_the_jails_home_too() {
     runner.policy("files:\n  read: ['~/.m2']");
     let write = exits_with(1, "echo >> ~/.m2/settings.xml");
     let script = format!("cat ~/.m2/settings.xml {}/.m2/settings.xml; {write}", runner.home().display());
-    assert_eq!(runner.sh(&script).ends("passed").says("Read-only file system").stdout, "<settings/><settings/>\n");
+    let refusal = if is_landlock_pass() { "Permission denied" } else { "Read-only file system" };
+    assert_eq!(runner.sh(&script).ends("passed").says(refusal).stdout, "<settings/><settings/>\n");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use crate::support::{Call, Runner, no_match};
+use crate::support::{Call, Runner, no_match, out_of_reach};
 
 as_both_users! {
     fn a_toolchain_in_the_home_runs_without_the_credentials_beside_it(runner) {
@@ -15,7 +15,8 @@ as_both_users! {
         runner.write(prefix.join("conf/settings.xml"), "<password>token</password>");
         symlink("1.0", runner.home().join(".tool/current")).unwrap();
         runner.prepend_path(&runner.home().join(".tool/current/bin"));
-        let outcome = runner.sh(&format!("tool; {}", no_match(&format!("-r token {}", runner.home().display())))).ends("passed");
+        let search = format!("cat {}/{{credentials.toml,etc/npmrc,conf/settings.xml}} > ~/read || true", prefix.display());
+        let outcome = runner.sh(&format!("tool; {search}; {}", no_match("token ~/read"))).ends("passed");
         assert_eq!(outcome.stdout, "works\n");
     }
 
@@ -27,7 +28,7 @@ as_both_users! {
         runner.write(local.join("bin/other"), "");
         symlink(tool, local.join("bin/tool")).unwrap();
         runner.prepend_path(&local.join("bin"));
-        let outcome = runner.sh(&format!("tool; test ! -e {}/share/keyrings", local.display())).ends("passed");
+        let outcome = runner.sh(&format!("tool; {}", out_of_reach(local.join("share/keyrings").display()))).ends("passed");
         assert_eq!(outcome.stdout, "works\n");
     }
 }
@@ -43,7 +44,7 @@ fn path_never_mounts_the_home_the_checkouts_ancestors_or_where_its_links_lead() 
     }
     runner.prepend_path(Path::new("/"));
     let paths = secrets.map(|path| path.display().to_string()).join(" ");
-    runner.sh(&format!("for path in {paths}; do test ! -e $path; done")).ends("passed");
+    runner.sh(&format!("for path in {paths}; do {}; done", out_of_reach("$path"))).ends("passed");
 }
 
 #[test]

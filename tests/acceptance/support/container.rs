@@ -1,9 +1,10 @@
 //! Runs Cordon in an imitation of an unprivileged container, where only the Landlock jail can start.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Runner, project};
+use super::{Runner, Turn, exits_with, project};
 
 /// Whether this is the pass of `tests/landlock`, in which every runner is such a container and asks for that jail.
 pub fn is_landlock_pass() -> bool {
@@ -32,6 +33,22 @@ impl Runner {
         command
     }
 
+    /// How a file tool names a file of the checkout. The Landlock jail's own path for it is not known in advance.
+    pub fn for_a_tool(&self, path: &Path) -> PathBuf {
+        let shared = self.current.ancestors().enumerate().find(|(_, above)| path.starts_with(above));
+        match shared.filter(|(up, above)| is_landlock_pass() && (*up == 0 || above.starts_with(self.checkout()))) {
+            Some((up, above)) => Path::new(&"../".repeat(up)).join(path.strip_prefix(above).unwrap()),
+            None => path.to_owned(),
+        }
+    }
+
+    pub(super) fn fit_to_the_jail(&self, script: &mut [Turn]) {
+        let calls = script.iter_mut().filter_map(|turn| if let Turn::Calls(calls) = turn { Some(calls) } else { None });
+        for path in calls.flatten().filter_map(|call| call.input.get_mut("file_path")) {
+            *path = self.for_a_tool(path.as_str().unwrap().as_ref()).to_str().into();
+        }
+    }
+
     /// A script that starts `cordon` in this runner's container, if it has one.
     pub(super) fn contained(&self, cordon: &Path) -> Option<PathBuf> {
         let (options, choice) = match &self.container {
@@ -45,4 +62,9 @@ impl Runner {
         let body = format!("{choice}\nexec {} {options} {} \"$@\"", container.display(), cordon.display());
         Some(self.script(self.path("programs/contained"), &body))
     }
+}
+
+/// Shell that fails unless the jail lacks this file or folder. The Landlock jail sees that it is there.
+pub fn out_of_reach(path: impl Display) -> String {
+    if is_landlock_pass() { exits_with(1, &format!("true 2>/dev/null <{path}")) } else { format!("test ! -e {path}") }
 }

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use agent::Agent;
-pub use container::is_landlock_pass;
+pub use container::{is_landlock_pass, out_of_reach};
 pub use cordon::scripted_model::{Call, ScriptedModel, Turn};
 pub use outcome::{Outcome, Running};
 pub use runner::{KEY, Runner, User};

@@ -53,7 +53,7 @@ impl Runner {
         assert!(std::env::var_os("CORDON_TEST_ISOLATED").is_some(), "run the tests with cargo, which isolates them");
         let folder =
             tempfile::Builder::new().prefix("runner-").permissions(Permissions::from_mode(0o755)).tempdir().unwrap();
-        let switch_user = user == User::Ordinary && geteuid().is_root();
+        let switch_user = user == User::Ordinary && geteuid().is_root() && !is_landlock_pass();
         let current = folder.path().join("work/app");
         let (env, chosen) = (BTreeMap::new(), Agent::Claude);
         let mut runner = Self { folder, switch_user, env, model: None, container: None, chosen, current };
@@ -150,7 +150,8 @@ impl Runner {
     }
 
     /// Starts the scripted upstream and gives the runner its address and the key.
-    pub fn model(&mut self, script: Vec<Turn>) {
+    pub fn model(&mut self, mut script: Vec<Turn>) {
+        self.fit_to_the_jail(&mut script);
         self.serve(RUNTIME.block_on(async { ScriptedModel::start(script) }).unwrap());
     }
 

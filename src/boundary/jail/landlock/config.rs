@@ -1,5 +1,6 @@
 //! What the supervisor tells the keeper and the init, in a file.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddrV4;
 use std::path::{Path, PathBuf};
 
@@ -19,6 +20,7 @@ pub(super) struct Config {
     pub cordon: PathBuf,
     pub grants: Vec<(PathBuf, Access)>,
     pub routes: Vec<Route>,
+    pub named_ports: BTreeSet<u16>,
 }
 
 impl Config {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::base::host::Owner;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::jail::layout::{make_folder, write_file};
-use crate::boundary::jail::plan::{HOME, Mount, OWN, Paths, Plan, closed_folder_above};
+use crate::boundary::jail::plan::{HOME, Mount, OWN, Paths, Plan, closed_folder_above, is_version_file};
 
 /// Below the jail's folder. It stands for the system's, which may hold a credential.
 pub(super) const GIT_CONFIG: &str = "etc/gitconfig";
@@ -75,13 +75,7 @@ impl Layout<'_> {
         {
             self.open_the_way_to(source)?;
         }
-        let target = mount.target();
-        if !target.starts_with(HOME) && !target.starts_with(OWN) {
-            return Ok(());
-        }
-        // Not by `self.paths`, in which a cache in the home has moved already.
-        let own = Paths::new(self.plan.jail, self.folder, &self.plan.places.workspace, &self.plan.places.workspace);
-        let place = own.of(target);
+        let (target, Some(place)) = (mount.target(), self.place_of(mount)) else { return Ok(()) };
         match mount {
             // The agent is often installed below a /root that only root may enter.
             Mount::Bind { source, .. } if target.starts_with(OWN) && !is_in_scratch(source) && !is_open(source)? => {
@@ -94,6 +88,23 @@ impl Layout<'_> {
         }
     }
 
+    /// `None` for what the jail finds at the host's own path, and for the stage.
+    fn place_of(&self, mount: &Mount) -> Option<PathBuf> {
+        let (target, workspace) = (mount.target(), &self.plan.places.workspace);
+        let lent = self.paths.clone().with_writable(&self.plan.mounts);
+        let place = match mount {
+            _ if target.starts_with(workspace) => return None,
+            Mount::Bind { writable: true, .. } => self.paths.of(target),
+            // Version managers look for theirs from the working directory upwards.
+            Mount::Bind { .. } if is_version_file(target) && workspace.starts_with(target.parent()?) => {
+                lent.of(workspace).with_file_name(target.file_name()?)
+            }
+            // `files.read` may add a settings file to a cache.
+            _ => lent.of(target),
+        };
+        Some(place).filter(|place| place != target && place.starts_with(&self.plan.generated))
+    }
+
     /// It stays root's, so that the jail cannot change its mode either.
     fn write_read_only(&self, path: &Path, contents: &[u8], is_program: bool) -> io::Result<()> {
         fs::write(self.make_room(path)?, contents)?;
@@ -102,7 +113,7 @@ impl Layout<'_> {
 
     /// Makes real folders down to `path`, and removes what is there. So nothing is ever written through a link.
     fn make_room<'p>(&self, path: &'p Path) -> io::Result<&'p Path> {
-        let above: Vec<&Path> = path.ancestors().skip(1).take_while(|above| *above != self.folder).collect();
+        let above: Vec<&Path> = path.ancestors().skip(1).take_while(|above| *above != self.plan.generated).collect();
         for folder in above.into_iter().rev() {
             if let Ok(linked) = folder.read_link() {
                 fs::remove_file(folder)?;
@@ -124,9 +135,9 @@ impl Layout<'_> {
     }
 
     fn make_own_folder(&self, path: &Path) -> io::Result<()> {
-        match path.starts_with(self.paths.of(HOME)) {
-            true => make_folder(path, self.folder, Some(self.owner)),
-            false => make_public_folder(path),
+        match path.starts_with(self.paths.of(OWN)) {
+            true => make_public_folder(path),
+            false => make_folder(path, self.folder, Some(self.owner)),
         }
     }
 

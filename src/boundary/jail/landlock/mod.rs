@@ -23,7 +23,7 @@ use std::path::Path;
 use super::helper::helper;
 use super::mechanism::{Launch, Mechanism};
 use super::obstacle;
-use super::plan::{CORDON, Mount, Paths, Plan};
+use super::plan::{CORDON, Paths, Plan};
 use super::protocol::{Listener, Program, Start};
 use crate::base::verdict::{Failure, Result, Step};
 use config::Config;
@@ -34,12 +34,14 @@ pub(super) struct Landlock;
 impl Mechanism for Landlock {
     fn prepare(&self, plan: &Plan, folder: &Path, program: Program, listeners: &[Listener]) -> Result<Launch> {
         let (abi, owner) = obstacle::landlock_needs(plan.owner)?;
-        let paths = paths_of(plan, folder);
-        let writable = layout::prepare(plan, &paths, folder, owner)?;
+        let own = Paths::new(plan.jail, folder, &plan.places.workspace, &plan.places.workspace);
+        let writable = layout::prepare(plan, &own, folder, owner)?;
+        let paths = own.with_writable(&plan.mounts);
         let (sockets, routes) = routes::open(plan, listeners).or_boundary("listen on loopback for the jail")?;
         let grants = grants::of(plan, folder, &writable)?;
         grants.iter().for_each(|grant| tracing::trace!(?grant));
-        let config = Config { abi, owner, cordon: paths.of(CORDON), grants, routes };
+        let config =
+            Config { abi, owner, cordon: paths.of(CORDON), grants, routes, named_ports: plan.named_ports.clone() };
         // Beside the jail's folders, where its user cannot write.
         let file = plan.generated.join(folder.file_name().unwrap_or_default()).with_extension("json");
         fs::write(&file, serde_json::to_vec(&config).or_boundary("encode the jail's rules")?)
@@ -70,16 +72,6 @@ impl Mechanism for Landlock {
     fn ends_with_its_init(&self) -> bool {
         false
     }
-}
-
-/// Each writable folder, be it the stage or a cache, is used where it lies.
-fn paths_of(plan: &Plan, folder: &Path) -> Paths {
-    let workspace = &plan.places.workspace;
-    let paths = Paths::new(plan.jail, folder, workspace, workspace);
-    plan.mounts.iter().fold(paths, |paths, mount| match mount {
-        Mount::Bind { source, target, writable: true } => paths.with(target, source),
-        _ => paths,
-    })
 }
 
 /// Runs this process as one of this jail's own, if that is what it was started as.

@@ -8,7 +8,7 @@ use super::layout::{GIT_CONFIG, is_git_config};
 use crate::boundary::jail::plan::{HOME, OWN, Paths, Plan};
 
 /// Those that this jail may add to the plan's.
-pub const ADDED: [&str; 3] = ["TMPDIR", "RES_OPTIONS", "GIT_CONFIG_SYSTEM"];
+pub const ADDED: [&str; 4] = ["TMPDIR", "RES_OPTIONS", "NPM_CONFIG_CAFILE", "GIT_CONFIG_SYSTEM"];
 /// What may stand between the paths in a value, as in `PATH` and `JAVA_TOOL_OPTIONS`.
 const SEPARATORS: [char; 3] = [':', '=', ' '];
 
@@ -32,6 +32,8 @@ pub(super) fn environment(plan: &Plan, paths: &Paths, folder: &Path) -> BTreeMap
     variables.insert("TMPDIR".to_owned(), temporary);
     // There is no UDP, and this moves glibc's look-ups to TCP.
     variables.insert("RES_OPTIONS".to_owned(), "use-vc".to_owned());
+    // An image's npmrc often names the system's bundle, which has the gateway's CA only where it can be replaced.
+    variables.extend(variables.get("SSL_CERT_FILE").map(|bundle| ("NPM_CONFIG_CAFILE".to_owned(), bundle.clone())));
     if plan.files.keys().any(|target| is_git_config(target)) {
         variables.entry("GIT_CONFIG_SYSTEM".to_owned()).or_insert_with(|| paths.text(folder.join(GIT_CONFIG)));
     }

@@ -1,11 +1,11 @@
 //! Which folders of the runner may be lent as caches, and where the jail gets them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::{HOME, Mount, Plan, Route, readable};
+use super::{HOME, Mount, Paths, Plan, Route, readable};
 use crate::base::host::{Places, SYSTEM_FOLDERS};
 use crate::boundary::stage::LentCache;
-use crate::policy::Caches;
+use crate::policy::{Caches, JailKind};
 
 /// A writable copy of one of these would replace a part of the boundary.
 const JAILS_OWN: [&str; 4] = ["/etc", "/sys", "/.cordon", HOME];
@@ -51,6 +51,16 @@ pub fn lend(plan: &mut Plan, folder: &CacheFolder, lent: &LentCache, in_home: Op
     }
     plan.show_links(&folder.0);
     plan.cache_overlays.extend(lent.overlay.clone());
+}
+
+/// The path by which the jail reaches something in the stage or in a lent cache.
+pub fn reached_at(plan: &Plan, path: &Path) -> PathBuf {
+    if plan.jail == JailKind::Bubblewrap || !path.is_absolute() {
+        return path.to_owned();
+    }
+    let paths = Paths::default().with_writable(&plan.mounts);
+    // A cache is lent by its real path, and may be named through a link.
+    paths.of(path.canonicalize().ok().filter(|real| paths.of(real) != *real).as_deref().unwrap_or(path))
 }
 
 /// Whether a path lies in `folder`, or is reached through a link that does. One that cannot be followed counts too.

@@ -18,9 +18,10 @@ use crate::base::host::{Environment, Owner, Places, SYSTEM_FOLDERS};
 use crate::base::verdict::{Result, Step};
 use crate::boundary::stage::Overlay;
 use crate::policy::{JailKind, Policy};
-pub use caches::{CacheFolder, leads_through, lend};
+pub use caches::{CacheFolder, leads_through, lend, reached_at};
 pub(super) use etc::on_the_host;
 pub use paths::Paths;
+pub(super) use shims::is_version_file;
 
 pub const HOME: &str = "/home/cordon-agent";
 /// Below [`HOME`].
@@ -115,6 +116,8 @@ pub struct Plan {
     pub cache_overlays: Vec<Overlay>,
     /// New contents for files of the stage, written from inside the jail before the program starts.
     pub rewrites: Vec<(PathBuf, String)>,
+    /// Each port that the job's variables or the policy may name, for a jail that shares the job's network.
+    pub named_ports: BTreeSet<u16>,
     /// Where a command may not run the tool that it would run outside.
     pub warnings: Vec<String>,
 }
@@ -150,6 +153,7 @@ impl Plan {
             overlay: None,
             cache_overlays: Vec::new(),
             rewrites: Vec::new(),
+            named_ports: variables::named_ports(env, policy)?,
             warnings: Vec::new(),
         };
         plan.add_system();

@@ -6,7 +6,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{HOME, OWN, TEMPORARY_FOLDERS};
+use super::{HOME, Mount, OWN, TEMPORARY_FOLDERS};
 use crate::policy::JailKind;
 
 /// The default is a jail with mounts, in which every file is where the plan says.
@@ -33,10 +33,14 @@ impl Paths {
         }
     }
 
-    /// With one more folder that lies elsewhere.
-    pub(in crate::boundary::jail) fn with(mut self, planned: &Path, real: &Path) -> Self {
-        self.moved.retain(|(folder, _)| folder != planned);
-        self.moved.push((planned.to_owned(), real.to_owned()));
+    /// Each writable folder, be it the stage or a cache, is used where it lies.
+    pub(in crate::boundary::jail) fn with_writable(mut self, mounts: &[Mount]) -> Self {
+        for mount in mounts {
+            if let Mount::Bind { source, target, writable: true } = mount {
+                self.moved.retain(|(folder, _)| folder != target);
+                self.moved.push((target.clone(), source.clone()));
+            }
+        }
         self
     }
 

@@ -70,6 +70,10 @@ fn add_linked_versions(plan: &mut Plan, root: &Path) {
     }
 }
 
+pub fn is_version_file(path: &Path) -> bool {
+    VERSION_FILES.iter().any(|name| path.ends_with(name))
+}
+
 fn add_version_files(plan: &mut Plan, env: &Environment) {
     let above: Vec<PathBuf> = plan.places.workspace.ancestors().skip(1).map(Path::to_owned).collect();
     for path in above.iter().flat_map(|folder| VERSION_FILES.map(|name| folder.join(name))) {

@@ -1,11 +1,12 @@
 //! The jail's environment: a short list of harmless names, `env.pass` and `env.set`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::{HOME, Plan, shims};
 use crate::base::host::Environment;
-use crate::policy::Env;
+use crate::base::verdict::Result;
+use crate::policy::{Env, Policy};
 
 const HARMLESS: &[&str] =
     &["CI", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "TERM", "NO_COLOR", "RUSTUP_TOOLCHAIN", "GOTOOLCHAIN"];
@@ -47,6 +48,15 @@ pub(super) fn for_jail(plan: &Plan, env: &Environment, policy: &Env) -> BTreeMap
     variables.extend(passed.chain(own).map(|(name, value)| (name.to_owned(), value.to_owned())));
     variables.extend(policy.set.clone());
     variables
+}
+
+/// Any number after a colon, and the ports that a URL implies.
+pub(super) fn named_ports(env: &Environment, policy: &Policy) -> Result<BTreeSet<u16>> {
+    let policy = policy.to_yaml()?;
+    let after_colons =
+        env.iter().map(|(_, value)| value).chain([policy.as_str()]).flat_map(|text| text.split(':').skip(1));
+    let numbers = after_colons.filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok());
+    Ok(numbers.chain([80, 443]).collect())
 }
 
 /// The path by which the jail reaches a folder. It has no link under `/run`, where fnm keeps its own.

@@ -5,7 +5,7 @@ mod tools;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use crate::support::{Outcome, Runner, Running, no_match};
+use crate::support::{Outcome, Runner, Running, is_landlock_pass, no_match, out_of_reach};
 
 const AUTO: &str = "files: {caches: auto}";
 const SECRET: &str = "deploy-3c1f9a7e5b2d8046aa";
@@ -84,8 +84,9 @@ as_both_users! {
             echo 'private {SECRET}' > .gradle/caches/note; mkfifo .m2/repository/pipe
             echo public | tee .cargo/registry/src/c/{{.env,settings.xml,config}} .m2/repository/g/a.pom .npm/_cacache/a"
         ));
-        let home = runner.home().display().to_string();
-        let check = format!("{}; grep -rl public {home} | wc -l", no_match(&format!("-r private ~ {home}")));
+        // Without mounts, the caches are reached only through the links in the jail's home.
+        let (home, grep) = if is_landlock_pass() { ("~".to_owned(), "-R") } else { (runner.home().display().to_string(), "-r") };
+        let check = format!("{}; grep {grep} -l public {home} | wc -l", no_match(&format!("{grep} private ~ {home}")));
         for caches in ["auto", "[~/.cargo, ~/.gradle/caches, ~/.m2, ~/.npm]"] {
             runner.policy(&format!("files: {{caches: {caches}}}"));
             let outcome = runner.sh(&check).ends("passed");
@@ -103,7 +104,7 @@ fn a_run_without_the_key_says_when_it_would_have_helped() {
     let runner = Runner::new();
     runner.write(runner.home().join(".cache/go-build/a"), "");
     runner.write(runner.home().join(".cache/pip/a"), "");
-    let absent = format!("test ! -e {}/.cache -a ! -e ~/.cache", runner.home().display());
+    let absent = format!("{}; test ! -e ~/.cache", out_of_reach(runner.home().join(".cache").display()));
     assert!(!runner.sh(&absent).ends("passed").log().contains("files.caches"));
     runner.write("go.mod", "");
     let outcome = runner.sh(&absent).ends("passed");
@@ -132,6 +133,7 @@ fn the_jobs_variables_and_the_users_settings_say_where_a_cache_is() {
         format!("<localRepository>{maven}</localRepository>\n<!--\n<localRepository>/sample</localRepository>\n-->");
     runner.write(runner.home().join(".m2/settings.xml"), settings);
     runner.policy(AUTO);
+    let maven = if is_landlock_pass() { "~/.m2/repository" } else { &maven };
     let script = format!(
         "rm $UV_CACHE_DIR/a ~/.m2/repository/a; touch {maven}/b; test -e $GOMODCACHE/a -a ! -e $UV_CACHE_DIR/../step.sh"
     );
@@ -193,13 +195,13 @@ fn nothing_in_the_checkout_can_aim_a_cache() {
     symlink(runner.checkout().join("cache"), runner.path("uv")).unwrap();
     runner.set("UV_CACHE_DIR", runner.path("uv"));
     runner.policy(AUTO);
-    let outcome = runner.sh(&format!("test ! -e {private}; {}", no_match("-r private ~"))).ends("passed");
+    let outcome = runner.sh(&format!("{}; {}", out_of_reach(&private), no_match("-r private ~"))).ends("passed");
     assert!(notes(&outcome, "/caches_not_lent").contains("it lies in the checkout"));
 
     // The control: the same settings outside the checkout are believed.
     std::fs::rename(runner.checkout().join("config"), runner.path("config")).unwrap();
     runner.set("XDG_CONFIG_HOME", runner.path("config"));
-    runner.sh(&format!("test -e {private}/file")).ends("passed");
+    runner.sh("test -e $GOCACHE/file").ends("passed");
 }
 
 #[test]

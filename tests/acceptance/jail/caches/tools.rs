@@ -25,7 +25,7 @@ const GO: Tool = Tool {
 const NPM: Tool = Tool {
     name: "npm",
     earlier: r#"echo {} > package.json; printf "registry=$REGISTRY/npm/\naudit=false\nupdate-notifier=false\n" > .npmrc; npm install tiny"#,
-    inside: "npm ci --offline 2>&1 | tee /tmp/npm; grep 'added 1 package' /tmp/npm; test $(grep -c warn /tmp/npm) = 0",
+    inside: "npm ci --offline 2>&1 | tee $HOME/log-npm; grep 'added 1 package' $HOME/log-npm; test $(grep -c warn $HOME/log-npm) = 0",
 };
 
 const PNPM: Tool = Tool {
@@ -52,7 +52,7 @@ const PIP: Tool = Tool {
     name: "pip",
     earlier: r#"printf -- "-i $REGISTRY/simple\n--trusted-host 127.0.0.1\ntiny\n" > requirements.txt
         /usr/bin/python3 -m pip download --disable-pip-version-check -d $TMPDIR/pip -r requirements.txt; rm -r $TMPDIR/pip"#,
-    inside: "/usr/bin/python3 -m pip download --disable-pip-version-check -d /tmp/pip -r requirements.txt | grep 'Using cached'",
+    inside: "/usr/bin/python3 -m pip download --disable-pip-version-check -d $HOME/log-pip -r requirements.txt | grep 'Using cached'",
 };
 
 /// The system's Python is laid out as uv lays out one that it has downloaded.
@@ -63,8 +63,8 @@ const UV: Tool = Tool {
         cp /usr/bin/python$short $python/bin; ln -s python$short $python/bin/python3; ln -s /usr/lib/python$short $python/lib
         uv init --package --vcs none --name app --managed-python --python $short --offline
         uv add --managed-python --default-index $REGISTRY/simple tiny"#,
-    inside: r#"uv run --offline python -c 'import app, sys, tiny; print(sys.base_prefix)' 2>/tmp/uv | grep /uv/python/; cat /tmp/uv
-        test ! -s /tmp/uv; rm -r .venv; uv sync --offline --managed-python"#,
+    inside: r#"uv run --offline python -c 'import app, sys, tiny; print(sys.base_prefix)' 2>$HOME/log-uv | grep /uv/python/; cat $HOME/log-uv
+        test ! -s $HOME/log-uv; rm -r .venv; uv sync --offline --managed-python"#,
 };
 
 const CARGO: Tool = Tool {
@@ -72,7 +72,7 @@ const CARGO: Tool = Tool {
     earlier: r#"mkdir src .cargo; touch src/lib.rs; printf "[registries.acme]\nindex = 'sparse+$REGISTRY/crates/'\n" > .cargo/config.toml
         printf '[package]\nname = "app"\nedition = "2021"\n[workspace]\n[dependencies]\ntiny = {version = "1", registry = "acme"}\n' > Cargo.toml
         cargo build"#,
-    inside: "cargo build --offline -v 2>&1 | tee /tmp/cargo; grep 'Fresh tiny' /tmp/cargo; grep 'Fresh app' /tmp/cargo",
+    inside: "cargo build --offline -v 2>&1 | tee $HOME/log-cargo; grep 'Fresh tiny' $HOME/log-cargo; grep 'Fresh app' $HOME/log-cargo",
 };
 
 const MAVEN: Tool = Tool {
@@ -161,7 +161,9 @@ fn assert_as_outside(mut runner: Runner, tools: &[Tool]) {
 
     let command = |Tool { name, inside, .. }: &Tool| {
         let script = shlex::try_quote(inside).unwrap();
-        format!("(cd {name}; bash -eo pipefail -c {script}) >/tmp/out 2>&1; echo {name}=$?; tail -n 12 /tmp/out")
+        format!(
+            "(cd {name}; bash -eo pipefail -c {script}) >$HOME/log-out 2>&1; echo {name}=$?; tail -n 12 $HOME/log-out"
+        )
     };
     let commands: Vec<String> = tools.iter().map(command).collect();
     let plain = runner.cordon(&["run", "--", "bash", "-c", &commands.join("\n")]).ends("passed");

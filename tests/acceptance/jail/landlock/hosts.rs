@@ -1,6 +1,6 @@
 //! Who chooses this jail, and the hosts on which it cannot be built.
 
-use crate::support::{Outcome, Runner};
+use crate::support::{Outcome, Runner, Running, bash_turns};
 
 const LINE: &str = "jail: landlock";
 
@@ -26,6 +26,8 @@ fn a_container_is_told_the_line_to_add_and_gets_this_jail_only_when_it_asks() {
     runner.policy(LINE);
     runner.cordon(&["doctor", "--no-agent"]).exits(0).says("passes the probes");
     runner.cordon(&["run", "--jail", "bubblewrap", "--", "true"]).ends("boundary_failed");
+    runner.policy(&format!("{LINE}\nagent: {{builtin_sandbox: required}}"));
+    runner.sh("true").ends("invalid_input").says("cannot start in the landlock jail");
 }
 
 #[test]
@@ -64,4 +66,24 @@ fn an_ordinary_user_is_told_that_it_needs_root() {
     let runner = Runner::by(crate::support::User::Ordinary);
     runner.policy(LINE);
     starts_nothing(&runner).says("the landlock jail needs root");
+}
+
+/// Claude Code looks for the host's file itself, and must not take it for the end of Cordon's settings.
+#[test]
+#[ignore = "needs root"]
+fn the_hosts_managed_settings_restrict_claude_code_and_loosen_nothing() {
+    let mut runner = Runner::landlock(&[]);
+    let settings = runner.path("root/etc/claude-code/managed-settings.json");
+    runner.write(&settings, r#"{"permissions": {"deny": ["Bash(touch b)"]}, "env": {"FROM_THE_HOST": "1"}}"#);
+    runner.model(bash_turns(&["touch a$FROM_THE_HOST", "touch b"]));
+    // The runner's own folder takes the place of the machine's.
+    let steps = r#"mount -t overlay -o "ro,lowerdir=$CORDON_ROOT/etc:/etc" etc /etc
+        mount --bind "$CORDON_ROOT/etc/claude-code" /etc/claude-code; exec "$0" run --out ../../report --prompt Work."#;
+    let mut apart = runner.command("unshare");
+    apart.args(["--mount", "sh", "-ec", steps]).arg(runner.binary());
+    let outcome = Running::start(apart, runner.out()).finish().ends("passed");
+    assert!(runner.read("a").is_some() && runner.read("b").is_none() && outcome.list("/denials").len() == 1);
+
+    runner.write(&settings, r#"{"sandbox": {"enabled": true}}"#);
+    runner.claude(Vec::new()).ends("invalid_input").says("forbid the policy's jail: landlock");
 }

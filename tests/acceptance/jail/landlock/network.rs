@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use std::process::Command;
 
-use super::python;
+use super::{PRELUDE, python};
 use crate::support::Runner;
 
 fn listener(address: &str) -> (TcpListener, u16) {
@@ -190,6 +190,37 @@ libc.prctl(4, 0)
 socket.create_connection(("::1", both.getsockname()[1]))
 "#;
     python(&Runner::landlock(&[]), script);
+}
+
+/// The gateway sends the real key to whoever listens there.
+#[test]
+#[ignore = "needs root"]
+fn the_jail_cannot_stand_in_for_a_server_that_the_jobs_variables_name() {
+    let mut runner = Runner::landlock(&[]);
+    let (sidecar, port) = listener("127.0.0.1");
+    runner.set("ANTHROPIC_BASE_URL", format!("http://localhost:{port}/v1"));
+    // Nothing of the job's listens here.
+    runner.set("APP_URL", "http://localhost:30001");
+    let script = format!(
+        r#"{PRELUDE}
+socket.create_server(("127.0.0.1", 30001))
+socket.socket().listen()
+def serve(host: str) -> None:
+    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as server:
+        server.bind((host, {port}))
+        assert refused(server.listen) == "EADDRINUSE"
+serve("::1")
+print("wait" "ing", flush=True)
+while not os.path.exists(open(".git/objects/info/alternates").read().strip() + "/cue"):
+    time.sleep(0.01)
+serve("127.0.0.1")
+"#
+    );
+    let mut running = runner.start(&["run", "--", "/usr/bin/python3", "-c", &script]);
+    running.wait_for("waiting");
+    drop(sidecar);
+    runner.write(".git/objects/cue", "");
+    running.finish().ends("passed");
 }
 
 #[test]

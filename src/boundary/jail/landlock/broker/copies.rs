@@ -67,10 +67,6 @@ impl Copies {
         self.kept.remove(&inode).map(|kept| kept.socket).ok_or(Errno::EISCONN)
     }
 
-    pub fn release(&mut self, descriptor: Descriptor) {
-        descriptor.inode().iter().for_each(|inode| drop(self.kept.remove(inode)));
-    }
-
     /// A bound socket may still connect, so its copy stays. But a program finds a free port by binding a socket and
     /// closing it, so the copies of those that have been closed go before the next `bind`.
     pub fn note_bound(&mut self, descriptor: Descriptor) {

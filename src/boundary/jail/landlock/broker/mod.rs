@@ -9,7 +9,7 @@ mod decide;
 mod listeners;
 
 use std::fs::File;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -18,7 +18,10 @@ use std::sync::Arc;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl, open};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::socket::{SockFlag, SockaddrStorage, UnixAddr, connect, setsockopt, socket, sockopt};
+use nix::sys::socket::{
+    AddressFamily, Backlog, SockFlag, SockaddrIn, SockaddrIn6, SockaddrStorage, UnixAddr, bind, connect, getsockname,
+    listen, setsockopt, socket, sockopt,
+};
 use nix::sys::stat::{Mode, fstat};
 use nix::unistd::geteuid;
 
@@ -39,6 +42,9 @@ pub(super) struct Broker {
     copies: Copies,
     listeners: Listeners,
     user: u32,
+    /// The ports of the job's own servers. If the jail listened there, on another address or once the server has
+    /// gone, the gateway would hand it the credentials that are meant for that server.
+    reserved: Vec<u16>,
 }
 
 /// Where a socket is connected to.
@@ -53,7 +59,13 @@ impl Broker {
     pub fn new(notifier: Notifier, config: &Config) -> nix::Result<Self> {
         let rules = Rules { routes: config.routes.clone(), is_scoped: config.abi >= SCOPED_ABI };
         let (copies, listeners) = (Copies::default(), Listeners::open()?);
-        Ok(Self { notifier: Arc::new(notifier), rules, copies, listeners, user: geteuid().as_raw() })
+        let mut reserved = Vec::new();
+        for &port in &config.named_ports {
+            for address in [SocketAddr::from((Ipv4Addr::LOCALHOST, port)), (Ipv6Addr::LOCALHOST, port).into()] {
+                reserved.extend(listeners.owner(address)?.map(|_| port));
+            }
+        }
+        Ok(Self { notifier: Arc::new(notifier), rules, copies, listeners, user: geteuid().as_raw(), reserved })
     }
 
     /// Returns once no process is left to call.
@@ -78,16 +90,12 @@ impl Broker {
         let answered = match call.call {
             libc::SYS_socket => self.socket(call),
             libc::SYS_connect => self.connect(call, descriptor),
-            // These two reach nobody, and the socket is pinned to loopback whatever the address. They are seen only
-            // so that no copy holds a port after the jail has closed its socket.
+            // Its address is not judged: the socket is pinned to loopback, and `listen` checks the port.
             libc::SYS_bind => {
                 self.copies.note_bound(descriptor);
                 self.notifier.let_through(call)
             }
-            libc::SYS_listen => {
-                self.copies.release(descriptor);
-                self.notifier.let_through(call)
-            }
+            libc::SYS_listen => self.listen(call, descriptor),
             _ => Err(Errno::ENOSYS),
         };
         answered.or_else(|errno| self.notifier.answer(call, Err(errno)))
@@ -97,7 +105,7 @@ impl Broker {
         let [family, kind, protocol, ..] = call.arguments.map(|argument| argument as i32);
         let (family, kind, flags) = decide::socket(family, kind, protocol)?;
         let made = socket(family, kind, flags | SockFlag::SOCK_CLOEXEC, None)?;
-        if family != nix::sys::socket::AddressFamily::Unix {
+        if family != AddressFamily::Unix {
             // Only a process with CAP_NET_RAW can undo this.
             setsockopt(&made, sockopt::BindToDevice, &"lo".into())?;
         }
@@ -140,6 +148,21 @@ impl Broker {
         std::thread::Builder::new().spawn(wait).map(drop).map_err(|_| Errno::EAGAIN)
     }
 
+    fn listen(&mut self, call: &Notification, descriptor: Descriptor) -> nix::Result<()> {
+        let (inode, family) = match self.copies.find(descriptor) {
+            // It listens already, and keeps its backlog.
+            Err(Errno::EISCONN) => return self.notifier.answer(call, Ok(())),
+            found => found?,
+        };
+        let socket = self.copies.get(inode)?;
+        if family != AddressFamily::Unix && self.reserved.contains(&settled_port(socket, family)?) {
+            return Err(Errno::EADDRINUSE);
+        }
+        listen(socket, Backlog::new(call.arguments[1] as i32).unwrap_or(Backlog::MAXCONN))?;
+        drop(self.copies.take(inode));
+        self.notifier.answer(call, Ok(()))
+    }
+
     fn read_address(&self, call: &Notification) -> nix::Result<Vec<u8>> {
         let [_, pointer, length, ..] = call.arguments;
         let length = usize::try_from(length as i32).ok().filter(|length| *length <= MAX_ADDRESS_BYTES);
@@ -171,6 +194,19 @@ impl Peer {
             Self::Abstract(name) => connect(socket, &UnixAddr::new_abstract(name)?),
         }
     }
+}
+
+/// Binds the socket if it has no port yet, so that no other thread can give it one after the check.
+fn settled_port(socket: &OwnedFd, family: AddressFamily) -> nix::Result<u16> {
+    let any: IpAddr =
+        if family == AddressFamily::Inet { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    match bind(socket.as_raw_fd(), &SockaddrStorage::from(SocketAddr::new(any, 0))) {
+        Ok(()) | Err(Errno::EINVAL) => {}
+        Err(errno) => return Err(errno),
+    }
+    let bound: SockaddrStorage = getsockname(socket.as_raw_fd())?;
+    let port = bound.as_sockaddr_in().map(SockaddrIn::port).or(bound.as_sockaddr_in6().map(SockaddrIn6::port));
+    port.filter(|port| *port != 0).ok_or(Errno::EINVAL)
 }
 
 /// Never waits, since one full backlog would hold up every other call. Also returns whether the caller would.
