@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::job::{ForeignCode, Found, Job};
-use super::launch::{Actors, Wrapper, among};
+use super::launch::{Actors, Agent, Wrapper, among};
 use super::posture::{self, Posture, Sandbox};
 use super::repository::Repository;
 use super::{Boundary, Finding, Reach, Severity, Site};
 use crate::base::secrets::is_secret_name;
-use crate::policy::{Policy, risks};
+use crate::policy::{AgentName, Policy, risks};
 use crate::trust::parse_policy;
 
 /// Each of these can run any code, or send any file.
@@ -20,9 +20,15 @@ pub fn assess(repository: &Repository, found: Found) -> Site {
     let job = &found.job;
     let mut findings = Vec::new();
     let mut secrets: Vec<String> = job.secrets.names().into_iter().map(str::to_owned).collect();
+    let mut agent = found.launch.agent;
     let reach = match &found.launch.wrapper {
-        Wrapper::Cordon { policy } => {
+        Wrapper::Cordon { policy, names_agent } => {
             let policy = read_policy(repository, job, policy.as_deref());
+            agent = match policy.as_ref().filter(|_| !names_agent).map(|policy| policy.agent.name) {
+                Some(AgentName::Codex) => Agent::Codex,
+                Some(AgentName::Gemini) => Agent::Gemini,
+                Some(AgentName::Claude) | None => agent,
+            };
             let passed = policy.iter().flat_map(|policy| &policy.env.pass);
             let holds_secret = |name: &str| job.variables.get(name).is_some_and(|value| value.contains("secrets."));
             secrets = passed.filter(|name| is_secret_name(name) || holds_secret(name)).cloned().collect();
@@ -45,7 +51,7 @@ pub fn assess(repository: &Repository, found: Found) -> Site {
         platform: job.platform,
         workflow: job.workflow,
         job: job.name,
-        agent: launch.agent,
+        agent,
         via: launch.via,
         triggers: job.triggers.to_vec(),
         secrets,

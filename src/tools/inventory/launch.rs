@@ -21,6 +21,8 @@ pub enum Wrapper {
     None,
     Cordon {
         policy: Option<String>,
+        /// False if the policy decides which agent runs.
+        names_agent: bool,
     },
     /// A container or another sandbox, by the name of its program.
     Other(String),
@@ -208,7 +210,8 @@ pub fn under_cordon(via: &str, option: impl Fn(&str) -> Option<String>) -> Launc
     } else {
         Actors::Writers
     };
-    Launch { actors, ..Launch::new(agent, via, Vec::new(), Wrapper::Cordon { policy: option("policy") }) }
+    let wrapper = Wrapper::Cordon { policy: option("policy"), names_agent: !command.is_empty() || !name.is_empty() };
+    Launch { actors, ..Launch::new(agent, via, Vec::new(), wrapper) }
 }
 
 /// Whether a list of logins takes in whoever caused the event.

@@ -120,3 +120,11 @@ fn under_cordon_the_policy_says_what_is_in_reach() {
     assert_eq!(found.secrets, ["NPM_TOKEN"]);
     assert_eq!(rules(&found), ["broad-writable-host"]);
 }
+
+#[test]
+fn under_cordon_the_flag_or_else_the_policy_names_the_agent() {
+    let agent =
+        |flags| site(&format!("cordon run {flags}"), &[("cordon.yml", "version: 1\nagent: {name: codex}")]).agent;
+    let found = ["--prompt x", "--agent gemini --prompt x", "--agent=claude --prompt x", "-- make"].map(agent);
+    assert_eq!(found, [Agent::Codex, Agent::Gemini, Agent::ClaudeCode, Agent::Command]);
+}
