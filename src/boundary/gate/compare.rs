@@ -19,7 +19,8 @@ use crate::base::verdict::{Result, Step};
 use crate::boundary::stage::baseline::{Entry, Scope};
 use crate::boundary::stage::patterns::PathSet;
 use crate::boundary::stage::tree::{self, Stamp};
-use crate::boundary::stage::{AGENT_LEFTOVERS, Stage, parallel};
+use crate::boundary::stage::{Stage, parallel};
+use crate::trust::AGENT_LEFTOVERS;
 
 /// Git and most other tools cannot open a longer path.
 const MAX_PATH_BYTES: usize = 4000;

@@ -27,7 +27,7 @@ pub struct Obstacle {
 
 const MISSING: &str = "bubblewrap (bwrap) is not on PATH";
 const NOT_STARTED: &str = "the jail did not start";
-const NOT_NESTED: &str = "the jail works, but Claude Code's built-in sandbox cannot start inside it";
+const NOT_NESTED: &str = "the jail works, but the agent's built-in sandbox cannot start inside it";
 /// ABI 1 refuses every rename from one folder to another.
 const MIN_LANDLOCK_ABI: i32 = 2;
 

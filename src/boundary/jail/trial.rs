@@ -55,7 +55,7 @@ fn collect(stream: std::fs::File) -> JoinHandle<std::io::Result<Vec<u8>>> {
     })
 }
 
-/// Starts a sandbox inside a jail, with the options that Claude Code's own depends on.
+/// Starts a sandbox inside a jail, with the options that an agent's own depends on.
 pub async fn check_nesting(plan: &Plan, folder: &Path) -> Result<()> {
     let options =
         "--unshare-user --unshare-pid --die-with-parent --new-session --ro-bind / / --dev /dev --proc /proc --";

@@ -44,9 +44,6 @@ use tree::Tree;
 use withheld::Withheld;
 use writer::Writer;
 
-/// What Claude Code's built-in sandbox leaves in the folder that it works in, as a line of `.gitignore`.
-pub(crate) const AGENT_LEFTOVERS: &str = "**/.claude/.cc-writes/";
-
 /// The copy's name in [`StageOptions::into`].
 pub(crate) const COPY: &str = "workspace";
 

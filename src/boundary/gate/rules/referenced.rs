@@ -10,7 +10,7 @@ use crate::base::event::RefusedPath;
 use crate::boundary::gate::refusal::refused;
 use crate::trust::{Format, Reference};
 
-/// Claude Code skips a larger instruction file, and the forges' limits on a CI definition are lower.
+/// Agents skip a larger instruction file, and the forges' limits on a CI definition are lower.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 /// No longer path can be opened.
 const MAX_PATH_BYTES: usize = 4096;

@@ -1,4 +1,4 @@
-//! Stands between Claude Code's built-in sandbox and bubblewrap, and fits that sandbox to the jail.
+//! Stands between an agent's built-in sandbox and bubblewrap, and fits that sandbox to the jail.
 //!
 //! That sandbox locks `.git/config`, `.claude` and the like, since on a laptop they run later, unconfined. The stage is
 //! thrown away, and the gate decides what leaves it. There the locks would only break git.

@@ -1,6 +1,6 @@
 //! The system calls that nothing in the jail may make.
 //!
-//! Namespaces and mounts stay allowed here, because Claude Code's built-in sandbox is made of them.
+//! Namespaces and mounts stay allowed here, because an agent's built-in sandbox is made of them.
 
 use std::collections::BTreeMap;
 

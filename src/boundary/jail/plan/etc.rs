@@ -12,12 +12,11 @@ use nix::unistd::{AccessFlags, access};
 
 use super::{Mount, Plan};
 use crate::base::verdict::{Result, Step};
+use crate::trust::WITHHELD_IN_ETC;
 
 const ETC: &str = "/etc";
 /// At the top level, so that links such as `../usr/share/zoneinfo/UTC` still resolve.
 const ORIGINAL: &str = "/.etc";
-/// Readable by everyone, yet the runner's own configuration and variables.
-const WITHHELD: [&str; 3] = ["claude-code", "environment", "gitlab-runner"];
 
 pub(super) fn add(plan: &mut Plan) -> Result<()> {
     plan.files =
@@ -93,7 +92,7 @@ impl Mirror<'_> {
 
     /// Whether the jail gets this entry. If not, it is covered unless its permissions already shut the jail out.
     fn admit(&mut self, entry: &DirEntry, path: &Path) -> io::Result<bool> {
-        let (kind, is_withheld) = (entry.file_type()?, WITHHELD.iter().any(|name| path == Path::new(name)));
+        let (kind, is_withheld) = (entry.file_type()?, WITHHELD_IN_ETC.iter().any(|name| path == Path::new(name)));
         if kind.is_symlink() {
             return Ok(!is_withheld);
         }

@@ -35,7 +35,7 @@ pub const UID: u32 = 1000;
 pub const OWN: &str = "/.cordon";
 /// Cordon's own binary: the init, the probes and the nested launcher.
 pub const CORDON: &str = "/.cordon/bin/cordon";
-/// What Claude Code's built-in sandbox runs in place of bubblewrap.
+/// What an agent's built-in sandbox may run in place of bubblewrap.
 pub const NESTED_LAUNCHER: &str = "/.cordon/bin/bwrap";
 pub const REAL_BUBBLEWRAP: &str = "/.cordon/libexec/bwrap";
 

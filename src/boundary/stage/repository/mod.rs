@@ -21,10 +21,11 @@ pub use history::HISTORY;
 pub use locate::{enclosing_top, root_of};
 pub use tokens::checkout_tokens;
 
+use super::resolve;
 use super::tree::Stamp;
-use super::{AGENT_LEFTOVERS, resolve};
 use crate::base::host::{Environment, Git};
 use crate::base::verdict::{Result, Step};
+use crate::trust::AGENT_LEFTOVERS;
 use config::{Config, path_in};
 use index::IndexEntry;
 use locate::Location;
