@@ -6,6 +6,7 @@ pub mod document;
 pub mod event;
 pub mod gitignore;
 pub mod host;
+pub mod schema;
 pub mod secrets;
 pub mod shell;
 pub mod sys;

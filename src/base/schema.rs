@@ -1,19 +1,16 @@
-//! `--output-schema`: Cordon itself holds the agent's answer to a JSON Schema.
+//! The JSON Schema that an agent's answer must match.
 
 use boon::{Compiler, SchemaIndex, Schemas, SchemeUrlLoader};
 use serde_json::Value;
 
-use super::session::Session;
 use crate::base::document;
-use crate::base::event::Event;
 use crate::base::text::clip;
 use crate::base::verdict::{Failure, Result, Verdict};
-use crate::report::ReportDir;
 
 /// Where the schema stands while it is compiled. Nothing can be loaded from there, or from anywhere else.
 const LOCATION: &str = "cordon://output/schema.json";
 
-pub(super) struct OutputSchema {
+pub struct OutputSchema {
     pub source: Value,
     schemas: Schemas,
     index: SchemaIndex,
@@ -42,7 +39,7 @@ impl OutputSchema {
     }
 
     /// The answer as a value. It may stand in a code fence.
-    fn check(&self, answer: &str) -> Result<Value> {
+    pub fn check(&self, answer: &str) -> Result<Value> {
         let failed = |problem: String| {
             Failure::new(Verdict::AgentFailed, format!("the agent's answer {}", clip(&problem, 2000)))
                 .with_fix("say in the prompt what each field is for, or loosen the schema")
@@ -57,14 +54,4 @@ impl OutputSchema {
             }
         }
     }
-}
-
-/// Fails a run that would pass, unless its answer is valid. The answer is the redacted one, as later steps get it.
-pub(super) fn check(session: &Session, schema: Option<&OutputSchema>) {
-    let Session { journal, directory, .. } = session;
-    let Some(schema) = schema.filter(|_| journal.outcome().is_ok()) else { return };
-    let written = schema
-        .check(journal.answer().raw())
-        .and_then(|result| directory.write(ReportDir::RESULT, format!("{result:#}\n").as_bytes()).map(|()| result));
-    journal.emit(written.map_or_else(Event::Failed, |result| Event::ResultChecked { result }));
 }

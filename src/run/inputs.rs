@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use super::caches::Selection;
 use super::job::Task;
-use super::result::OutputSchema;
 use super::session::{CACHES, Session};
 use super::{grants, instructions, rehearsal};
 use crate::agents::{self, AgentOptions};
 use crate::base::document;
+use crate::base::schema::OutputSchema;
 use crate::base::secrets::Secrets;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::agent::Agent;

@@ -153,5 +153,6 @@ pub(super) fn install(codex: &Codex, plan: &mut Plan) {
         argv.extend(["--output-schema".to_owned(), paths.text(SCHEMA)]);
     }
     argv.push("-".to_owned());
-    shim::install(&shim::Orders { argv, version: None, links: Vec::new() }, policy, paths, plan);
+    let (deny_tools, output_schema) = (policy.agent.deny_tools.clone(), output_schema.clone());
+    shim::install(&shim::Orders { argv, version: None, links: Vec::new(), deny_tools, output_schema }, paths, plan);
 }

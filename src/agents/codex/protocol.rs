@@ -52,6 +52,10 @@ impl Protocol for Codex {
         }
     }
 
+    fn answer(&mut self, hook: &Value) -> String {
+        hook["last_assistant_message"].as_str().unwrap_or_default().to_owned()
+    }
+
     fn running(&mut self) -> Vec<Task> {
         self.running.iter().map(|(id, script)| Task { id: id.clone(), description: script.clone() }).collect()
     }

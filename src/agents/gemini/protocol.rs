@@ -24,6 +24,8 @@ const NOISE: [&str; 7] = [
 pub(super) struct Gemini {
     /// The processes that commands left behind, each with its command.
     started: Vec<(Pid, String)>,
+    /// Since the last call or answer. The hook has all that the model ever said.
+    said: String,
 }
 
 impl Protocol for Gemini {
@@ -51,6 +53,11 @@ impl Protocol for Gemini {
     }
 
     fn observe(&mut self, event: &Value) {
+        match event["content"].as_str().filter(|_| event["role"] == "assistant") {
+            Some(text) => self.said += text,
+            None if event["type"] == "tool_use" => self.said.clear(),
+            None => {}
+        }
         let (Call::Shell(command), Some(output)) = (Self::call(event), event["tool_response"]["llmContent"].as_str())
         else {
             return;
@@ -62,6 +69,10 @@ impl Protocol for Gemini {
         let numbers = lists.flat_map(|list| list.split(", ")).filter_map(|number| number.parse().ok());
         self.started
             .extend(numbers.filter(|number| *number > 1).map(|number| (Pid::from_raw(number), command.to_owned())));
+    }
+
+    fn answer(&mut self, _: &Value) -> String {
+        std::mem::take(&mut self.said)
     }
 
     fn running(&mut self) -> Vec<Task> {

@@ -104,5 +104,10 @@ pub(super) fn install(gemini: &Gemini, plan: &mut Plan) {
     let readable = [workspace.as_path(), own].into_iter().chain(context);
     argv.extend(readable.map(|folder| format!("--include-directories={}", paths.text(folder))));
     let links = vec![(paths.of(home().join("skills")), paths.of(Skills::folder(paths)))];
-    shim::install(&shim::Orders { argv, version: Some(installation.version.clone()), links }, policy, paths, plan);
+    let (version, deny_tools) = (Some(installation.version.clone()), policy.agent.deny_tools.clone());
+    shim::install(
+        &shim::Orders { argv, version, links, deny_tools, output_schema: output_schema.clone() },
+        paths,
+        plan,
+    );
 }

@@ -7,13 +7,17 @@ mod hook;
 mod note;
 mod orders;
 mod policy;
+mod protocol;
 mod relay;
+mod replies;
 mod rules;
 mod server;
+mod socket;
 
 pub(super) use hook::{HOOK, VARIABLE as HOOK_VARIABLE, hooks};
 pub(super) use note::{Note, Progress};
 pub(super) use orders::{Orders, install, program};
 pub(super) use policy::{fit_policy, unsupported};
+pub(super) use protocol::{Protocol, Route, Task};
 pub(super) use rules::{Call, denying_rule};
-pub(super) use server::{Protocol, Route, Task, main};
+pub(super) use server::main;

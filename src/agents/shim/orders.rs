@@ -4,11 +4,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::boundary::jail::plan::CORDON;
 use crate::boundary::jail::{Paths, Plan, Program};
-use crate::policy::Policy;
 
 const ORDERS: &str = "/.cordon/shim.json";
 const ORDERS_VARIABLE: &str = "CORDON_SHIM";
@@ -21,10 +20,12 @@ pub struct Orders {
     pub version: Option<String>,
     /// Links to make before the agent starts, each with its target.
     pub links: Vec<(PathBuf, PathBuf)>,
+    pub deny_tools: Vec<String>,
+    pub output_schema: Option<Value>,
 }
 
-pub fn install(orders: &Orders, policy: &Policy, paths: &Paths, plan: &mut Plan) {
-    plan.add_file(ORDERS, json!([orders, policy.agent.deny_tools]).to_string());
+pub fn install(orders: &Orders, paths: &Paths, plan: &mut Plan) {
+    plan.add_file(ORDERS, json!(orders).to_string());
     plan.set_variable(ORDERS_VARIABLE, paths.text(ORDERS));
 }
 
@@ -33,8 +34,7 @@ pub fn program(role: &str, folder: &Path) -> Program {
     Program { argv: [CORDON, role].map(OsString::from).into(), folder: folder.to_owned(), output_is_socket: true }
 }
 
-/// Reads what [`install`] wrote: the orders, and the deny rules.
-pub(super) fn read() -> std::io::Result<(Orders, Vec<String>)> {
+pub(super) fn read() -> std::io::Result<Orders> {
     let file = std::env::var_os(ORDERS_VARIABLE).ok_or(std::io::ErrorKind::NotFound)?;
     Ok(serde_json::from_slice(&std::fs::read(file)?)?)
 }

@@ -1,49 +1,65 @@
-//! Takes whole lines from one of the agent's streams, without waiting for any.
+//! Passes the agent's output on, with notes among its events.
 
-use std::io::{self, Read};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// The boundary ends a run at a line of this length, so a longer one need not be held whole.
-const MAX_LINE: usize = 64 << 20;
+use serde_json::json;
 
-pub(super) struct Lines {
-    stream: UnixStream,
-    unfinished: Vec<u8>,
-    pub has_ended: bool,
+use super::note::Note;
+use super::protocol::{Protocol, Route, Task};
+use super::socket::Lines;
+use crate::agents::lines::parse;
+
+pub(super) struct Relay<P> {
+    pub protocol: P,
+    pub events: Lines,
+    pub log: Lines,
+    stdout: File,
+    stderr: File,
 }
 
-impl Lines {
-    /// With the agent's end. It is a socket, since a command could open a pipe again through `/proc` and forge events.
-    pub fn new() -> io::Result<(Self, OwnedFd)> {
-        let (stream, theirs) = UnixStream::pair()?;
-        stream.set_nonblocking(true)?;
-        Ok((Self { stream, unfinished: Vec::new(), has_ended: false }, theirs.into()))
+pub(super) fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn write_note(stdout: &mut File, note: &Note) -> io::Result<()> {
+    stdout.write_all(format!("{}\n", json!(note)).as_bytes())
+}
+
+impl<P: Protocol> Relay<P> {
+    /// With the agent's standard output and error.
+    pub fn new() -> io::Result<(Self, [OwnedFd; 2])> {
+        let ((events, agent_stdout), (log, agent_stderr)) = (Lines::new()?, Lines::new()?);
+        let stdout = io::stdout().as_fd().try_clone_to_owned()?.into();
+        let stderr = io::stderr().as_fd().try_clone_to_owned()?.into();
+        Ok((Self { protocol: P::default(), events, log, stdout, stderr }, [agent_stdout, agent_stderr]))
     }
 
-    /// For waiting on.
-    pub fn handle(&self) -> io::Result<UnixStream> {
-        self.stream.try_clone()
-    }
-
-    /// Hands `take` each line that the agent has written so far.
-    pub fn drain(&mut self, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
-        let mut buffer = vec![0; 64 << 10];
-        while !self.has_ended {
-            let count = match self.stream.read(&mut buffer) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-                count => count?,
-            };
-            self.has_ended = count == 0;
-            let is_cut_short = self.has_ended && !self.unfinished.is_empty();
-            let read = if is_cut_short { b"\n" } else { &buffer[..count] };
-            for piece in read.split_inclusive(|byte| *byte == b'\n') {
-                self.unfinished.extend_from_slice(piece);
-                if piece.ends_with(b"\n") || self.unfinished.len() >= MAX_LINE {
-                    take(&std::mem::take(&mut self.unfinished))?;
-                }
+    pub fn drain(&mut self) -> io::Result<()> {
+        self.events.drain(|line| {
+            parse(line).iter().for_each(|event| self.protocol.observe(event));
+            self.stdout.write_all(line)
+        })?;
+        self.log.drain(|line| {
+            let text = String::from_utf8_lossy(line);
+            match P::route(&text) {
+                Route::Log => self.stderr.write_all(line),
+                Route::Events => write_note(&mut self.stdout, &Note::Log { line: text.trim_end().to_owned() }),
+                Route::Nowhere => Ok(()),
             }
-        }
-        Ok(())
+        })
+    }
+
+    /// After all that the agent has written.
+    pub fn note(&mut self, note: &Note) -> io::Result<()> {
+        self.drain()?;
+        write_note(&mut self.stdout, note)
+    }
+
+    pub fn running(&mut self) -> io::Result<Vec<Task>> {
+        self.drain()?;
+        Ok(self.protocol.running())
     }
 }

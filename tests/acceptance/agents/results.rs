@@ -40,7 +40,7 @@ with_each_agent! {
         assert!(outcome.file("summary.md").contains("MCP server"), "{}", outcome.log());
     }
 
-    fn an_answer_is_held_to_the_output_schema(runner, agent) {
+    fn an_answer_is_held_to_the_output_schema_and_may_be_corrected(runner, agent) {
         let schema = json!({
             "type": "object", "properties": { "risk": { "type": "string", "enum": ["low", "high"] } },
             "required": ["risk"], "additionalProperties": false,
@@ -50,7 +50,7 @@ with_each_agent! {
             Agent::Claude => Call::new("StructuredOutput", json!({ "risk": risk })).into(),
             _ => say(&json!({ "risk": risk }).to_string()),
         };
-        runner.model(vec![Call::bash("touch a").into(), answer("high")]);
+        runner.model(vec![Call::bash("touch a").into(), answer("severe"), answer("high")]);
         let outcome = runner.prompt("Rate it.", &["--output-schema", "schema.json"]).ends("passed");
         assert_eq!(serde_json::from_str::<serde_json::Value>(&outcome.file("result.json")).unwrap(), json!({ "risk": "high" }));
         assert!(runner.sent().contains("must be JSON that matches this schema"));
