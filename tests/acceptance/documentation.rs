@@ -40,6 +40,17 @@ fn every_link_leads_to_a_file_and_a_heading() {
 }
 
 #[test]
+fn no_table_has_a_row_twice() {
+    for page in files(&project().join("docs"), "md") {
+        for table in fs::read_to_string(&page).unwrap().split("\n\n") {
+            let names = table.lines().filter_map(|row| row.strip_prefix("| `")?.split_once(" |")).map(|(name, _)| name);
+            let mut seen = std::collections::BTreeSet::new();
+            names.for_each(|name| assert!(seen.insert(name), "{} has two rows for `{name}", page.display()));
+        }
+    }
+}
+
+#[test]
 fn every_test_that_the_threat_model_names_exists() {
     let tests: String =
         files(&project().join("tests"), "rs").iter().map(|file| fs::read_to_string(file).unwrap()).collect();
