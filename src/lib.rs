@@ -27,5 +27,10 @@ mod base;
 
 mod compat;
 
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+#[path = "../fuzz/targets/mod.rs"]
+pub mod fuzz;
+
 #[doc(hidden)]
 pub use compat::*;

@@ -21,6 +21,8 @@ pub use api::Api;
 use dialects::anthropic::Anthropic;
 pub use dialects::responses::BASE_URL as OPENAI_BASE_URL;
 use registry::Registration;
+#[cfg(any(test, fuzzing))]
+pub use registry::all_dialects;
 use sign_in::{KeyHeader, SignIn};
 use variables::Variables;
 

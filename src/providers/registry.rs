@@ -164,6 +164,13 @@ pub(super) fn chosen(api: Api, variables: &Variables) -> Result<&'static Registr
     }
 }
 
+/// Every provider's dialect, for the fuzz targets.
+#[cfg(any(test, fuzzing))]
+pub fn all_dialects(env: &crate::base::host::Environment) -> Result<Vec<Arc<dyn Dialect>>> {
+    let variables = Variables::new(env, std::path::Path::new("/"));
+    [&DEFAULT, &OPENAI, &GOOGLE].into_iter().chain(&CLOUDS).map(|provider| (provider.dialect)(&variables)).collect()
+}
+
 fn chosen_cloud(variables: &Variables) -> Result<&'static Registration> {
     let mut chosen = Vec::new();
     for cloud in &CLOUDS {

@@ -2,13 +2,13 @@
 //!
 //! `server` offers the `tools` to the agent, `check` judges each call, and `send` posts what a passed run asked for.
 
-mod check;
-mod diff;
+pub(crate) mod check;
+pub(crate) mod diff;
 mod send;
 mod server;
 #[cfg(test)]
 mod tests;
-mod text;
+pub(crate) mod text;
 mod tools;
 
 use std::path::Path;

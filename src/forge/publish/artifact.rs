@@ -75,16 +75,19 @@ impl Patch {
 
 fn read_report(path: &Path) -> Result<Report> {
     check_file(path, MAX_REPORT_BYTES)?;
-    let (json, step) = (document::read(path, MAX_REPORT_BYTES)?, format!("read {}", path.display()));
-    if count_values(&json) > MAX_REPORT_VALUES {
+    parse_report(&document::read(path, MAX_REPORT_BYTES)?, &format!("read {}", path.display()))
+}
+
+pub fn parse_report(json: &[u8], step: &str) -> Result<Report> {
+    if count_values(json) > MAX_REPORT_VALUES {
         return Err(Failure::invalid(format!("could not {step}: it is over the limit of {MAX_REPORT_VALUES} values")));
     }
-    let Versioned { schema } = serde_json::from_slice(&json).or_invalid(&step)?;
+    let Versioned { schema } = serde_json::from_slice(json).or_invalid(step)?;
     if schema != SCHEMA {
         let failure = Failure::invalid(format!("could not {step}: its schema is {schema}, not {SCHEMA}"));
         return Err(failure.with_fix("use the same version of Cordon in both jobs"));
     }
-    serde_json::from_slice(&json).or_invalid(&step)
+    serde_json::from_slice(json).or_invalid(step)
 }
 
 /// Counts without parsing: a comma or an opening bracket comes before each value but the outermost.
@@ -101,7 +104,7 @@ fn count_values(json: &[u8]) -> usize {
     count
 }
 
-fn check_passed(report: &Report) -> Result<()> {
+pub fn check_passed(report: &Report) -> Result<()> {
     let reason = match (report.verdict, report.mode, contradiction(report)) {
         // A run gets as far as its actions only once all else has passed.
         (Verdict::Passed | Verdict::ActionsFailed, Mode::Run, None) => return Ok(()),

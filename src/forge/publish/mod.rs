@@ -3,7 +3,7 @@
 //! The report comes from a job that ran untrusted code, so nothing in it is believed.
 
 mod actions;
-mod artifact;
+pub(crate) mod artifact;
 mod branch;
 mod changes;
 mod description;

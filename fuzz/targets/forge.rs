@@ -1,0 +1,70 @@
+//! The positions in a diff, and the report that `cordon publish` reads, with its actions.
+
+use std::sync::{Arc, LazyLock};
+
+use super::secrets::{KEY, secrets};
+use super::text::{assert_inert, assert_inert_but_for, assert_no_controls};
+use crate::base::action::{ActionRequest, NewComment, NewIssue, ReviewComment};
+use crate::base::secrets::Secrets;
+use crate::forge::actions::check::{Checker, Scope};
+use crate::forge::actions::diff::Diff;
+use crate::forge::actions::text;
+use crate::forge::publish::artifact::{check_passed, parse_report};
+use crate::report::{Report, junit, markdown, terminal};
+use crate::trust::parse_policy;
+
+/// Any bytes parse. And in a hunk of the input's lines, exactly those of the new side have a position.
+pub fn diff(input: &[u8]) {
+    let parsed = Diff::parse(input);
+    for line in [0, 1, 2, 10, u64::MAX] {
+        assert!(parsed.position("a", Some(1), line).ok().is_none_or(|position| position.end.new == line));
+    }
+    let lines = input.split(|&byte| byte == b'\n').filter(|line| matches!(line, [b' ' | b'+' | b'-', ..]));
+    let lines: Vec<_> = lines.collect();
+    let side = |other: u8| lines.iter().filter(move |line| line[0] != other);
+    let header = format!("--- a/a\n+++ b/a\n@@ -7,{} +5,{} @@\n", side(b'+').count(), side(b'-').count());
+    let parsed =
+        Diff::parse(&[header.as_bytes(), &lines.join(&b'\n'), b"\n--- a/b\n+++ b/b\n@@ -1 +1 @@\n b\n"].concat());
+    let shown: Vec<_> = (5..).zip(side(b'-').map(|line| line[0] == b'+')).collect();
+    let found = (0..lines.len() as u64 + 9).filter_map(|line| parsed.position("a", None, line).ok());
+    assert_eq!(found.map(|at| (at.end.new, at.end.is_added)).collect::<Vec<_>>(), shown);
+    assert!(parsed.position("b", None, 1).is_ok(), "the hunk swallowed the next file");
+}
+
+/// Whatever a report says is shown as text, and no action gets past the grants or the search.
+pub fn report(input: &[u8]) {
+    let Ok(report) = parse_report(input, "read it") else { return };
+    if check_passed(&report).is_ok() {
+        assert!(report.probes.iter().all(|probe| probe.passed) && report.changes.refused.is_empty());
+    }
+    assert_renders_as_text(&report);
+
+    static SECRETS: LazyLock<Arc<Secrets>> = LazyLock::new(|| Arc::new(secrets()));
+    let policy =
+        "version: 1\nactions: {review: {max: 2}, comment: {max: 1}, issue: {max: 1}, labels: {allow: ['a/*']}}";
+    let mut checker =
+        Checker::new(parse_policy("", policy.as_bytes()).unwrap().actions, Scope::PrintOnly, SECRETS.clone());
+    report.actions.iter().for_each(|action| _ = checker.accept(&action.request));
+    let accepted = checker.accepted();
+    assert!(accepted.iter().filter(|request| matches!(request, ActionRequest::Comment(_))).count() <= 1);
+    for request in accepted {
+        match request {
+            ActionRequest::Labels(new) => assert!(new.labels.iter().all(|label| label.raw().starts_with("a/"))),
+            ActionRequest::Review(ReviewComment { body, .. })
+            | ActionRequest::Comment(NewComment { body })
+            | ActionRequest::Issue(NewIssue { body, .. }) => {
+                let sent = text::body(body).unwrap();
+                assert_inert(&sent);
+                assert!(!sent.contains(KEY));
+            }
+        }
+    }
+}
+
+pub fn assert_renders_as_text(report: &Report) {
+    assert_inert_but_for(&markdown::render(report, 65_000), &["<details>", "</details>", "<summary>", "</summary>"]);
+    terminal::render(report).iter().for_each(|line| assert_no_controls(line.text()));
+    let xml = junit::render(report);
+    let mut reader = quick_xml::Reader::from_str(&xml);
+    while reader.read_event().unwrap() != quick_xml::events::Event::Eof {}
+}
