@@ -7,7 +7,7 @@ use super::jail::plan::{self, DECOY_FILE, HOME, Plan};
 use super::stage::{Scratch, system_config_without_credentials, url_rewrites};
 use crate::base::host::{Environment, Owner, Places};
 use crate::base::secrets::Decoys;
-use crate::base::verdict::Result;
+use crate::base::verdict::{Failure, Result};
 use crate::policy::{JailKind, Policy};
 
 /// The plan that the probes test. The stage and the agent are added to it later.
@@ -26,8 +26,16 @@ pub fn plan_jail(
         // That jail shares `/dev/shm` with the job.
         JailKind::Landlock => scratch.path().to_owned(),
     };
-    let files = gateway.files().into_iter().chain(system_config_without_credentials(workspace, env)?).collect();
-    let mut plan = Plan::survey(plan::PlanOptions { policy, env, places, generated, owner, files })?;
+    let survey = || {
+        let files = gateway.files().into_iter().chain(system_config_without_credentials(workspace, env)?).collect();
+        Plan::survey(plan::PlanOptions { policy, env, places, generated, owner, files })
+    };
+    let (plan, rewrites) = std::thread::scope(|scope| {
+        let rewrites = scope.spawn(|| url_rewrites(workspace, env));
+        (survey(), rewrites.join())
+    });
+    let (mut plan, rewrites) =
+        (plan?, rewrites.map_err(|_| Failure::boundary("could not read the job's git config"))??);
     if policy.jail == JailKind::Landlock {
         plan.briefing.push_str("\nThis jail has no /tmp and no UDP. Put temporary files in $TMPDIR.\n");
     }
@@ -35,6 +43,6 @@ pub fn plan_jail(
     let (name, value) = decoys.variable();
     plan.set_variable(name, value);
     plan.add_file(Path::new(HOME).join(DECOY_FILE), decoys.aws_credentials_file());
-    plan.add_file(Path::new(HOME).join(".config/git/config"), url_rewrites(workspace, env)?);
+    plan.add_file(Path::new(HOME).join(".config/git/config"), rewrites);
     Ok(plan)
 }
