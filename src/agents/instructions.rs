@@ -20,6 +20,10 @@ pub(super) fn folder(paths: &Paths) -> &'static Path {
     Path::new(if paths.has_mounts() { "/etc/cordon-agent" } else { "/.cordon/agent" })
 }
 
+pub(super) fn large_guides(paths: &Paths) -> PathBuf {
+    folder(paths).join("guides")
+}
+
 pub(super) struct Skills<'a> {
     /// Each by its folder in the plan.
     pub all: BTreeMap<PathBuf, &'a Instruction>,
@@ -86,7 +90,7 @@ pub(super) fn install_guides(instructions: &Instructions, paths: &Paths, plan: &
             room = left;
             return format!("\nFrom the repository's {path}, for the files in {folder} alone:\n\n{text}\n");
         }
-        let file = self::folder(paths).join(format!("guides/{index}.md"));
+        let file = large_guides(paths).join(format!("{index}.md"));
         plan.add_file(&file, text);
         format!("\nBefore you work on the files in {folder}, read {}.\n", paths.text(file))
     };

@@ -101,7 +101,9 @@ pub(super) fn install(gemini: &Gemini, plan: &mut Plan) {
     argv.push(format!("--policy={}", paths.text(rules)));
     // Its file tools keep to these folders and the working directory.
     let context = plan.variables.get(CONTEXT_VARIABLE).map(Path::new);
-    let readable = [workspace.as_path(), own].into_iter().chain(context);
+    let trusted = [Skills::folder(paths), instructions::large_guides(paths)];
+    let trusted = trusted.iter().filter(|folder| plan.files.keys().any(|file| file.starts_with(folder)));
+    let readable = [workspace].into_iter().chain(trusted).map(PathBuf::as_path).chain(context);
     argv.extend(readable.map(|folder| format!("--include-directories={}", paths.text(folder))));
     let links = vec![(paths.of(home().join("skills")), paths.of(Skills::folder(paths)))];
     let (version, deny_tools) = (Some(installation.version.clone()), policy.agent.deny_tools.clone());

@@ -100,13 +100,12 @@ impl Parser {
     }
 
     fn hooked(&mut self, input: &Value, is_denied: bool) {
-        let is_its = |call: &&mut Open| {
-            call.tool == input["tool_name"]
-                && call.arguments == input["tool_input"]
-                && call.output.is_none()
-                && !call.is_denied
-        };
-        let Some(call) = self.open.iter_mut().find(is_its) else { return };
+        let calls = self
+            .open
+            .iter_mut()
+            .filter(|call| call.tool == input["tool_name"] && call.output.is_none() && !call.is_denied);
+        // A hook's arguments may have defaults filled in.
+        let Some(call) = calls.min_by_key(|call| call.arguments != input["tool_input"]) else { return };
         let content = &input["tool_response"]["llmContent"];
         let texts: Vec<&str> = [content]
             .into_iter()
@@ -161,11 +160,8 @@ impl Parser {
             }
             _ => ToolOutcome::Succeeded,
         };
-        let shown = [&event["error"]["message"], &event["output"]]
-            .into_iter()
-            .find_map(Value::as_str)
-            .filter(|text| !text.is_empty());
-        let output = shown.or(given.filter(|_| !is_shell)).unwrap_or_default();
+        let texts = [event["error"]["message"].as_str(), given.filter(|_| !is_shell), event["output"].as_str()];
+        let output = texts.into_iter().flatten().next().unwrap_or_default();
         Event::ToolFinished { id: text(&event["tool_id"]), outcome, output: output.into() }
     }
 

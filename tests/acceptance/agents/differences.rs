@@ -202,6 +202,21 @@ fn a_budget_is_said_not_to_hold_and_tokens_stand_in() {
 }
 
 #[test]
+fn a_large_guide_of_a_subfolder_is_named_and_can_be_read_and_a_search_is_in_the_transcript() {
+    let mut runner = Runner::new().with(Agent::Gemini);
+    runner.write("web/GEMINI.md", format!("The start.\n{}", "More words.\n".repeat(6000)));
+    directed(&mut runner, |request, number| {
+        let sent = request.to_string();
+        let guide = sent.split("the files in web, read ").nth(1).unwrap().split(".\\n").next().unwrap();
+        let calls = vec![Call::read(guide.as_ref()), Call::new("grep_search", json!({ "pattern": "App$" }))];
+        if number == 0 { Turn::Calls(calls) } else { say("Done.") }
+    });
+    let outputs = runner.prompt("Work.", &[]).ends("passed").tool_outputs();
+    assert!(outputs[0].contains("The start.") && outputs[1].contains("# App"), "{outputs:?}");
+    assert!(!String::from_utf8_lossy(&runner.model_requests()[0].body).contains("More words."));
+}
+
+#[test]
 fn a_trusted_toml_command_gets_its_arguments_and_keeps_to_the_deny_rules() {
     let mut runner = Runner::new().with(Agent::Gemini);
     runner
