@@ -4,7 +4,8 @@ use nix::errno::Errno;
 use nix::unistd::Pid;
 
 /// Waits until a traced thread stops or ends. One that stopped is resumed; one that ended comes with its exit code.
-pub fn serve_next_tracee() -> nix::Result<Option<(Pid, i32)>> {
+/// No signal makes one of the `restarted` calls fail with `EINTR`.
+pub fn serve_next_tracee(restarted: &[i64]) -> nix::Result<Option<(Pid, i32)>> {
     let mut status = 0;
     // SAFETY: the kernel writes one integer.
     let thread = Errno::result(unsafe { libc::waitpid(-1, &raw mut status, libc::__WALL) })?;
@@ -13,7 +14,11 @@ pub fn serve_next_tracee() -> nix::Result<Option<(Pid, i32)>> {
         return Ok(Some((Pid::from_raw(thread), code)));
     }
     let (request, signal) = match (status >> 16, libc::WSTOPSIG(status)) {
-        (0, signal) => (libc::PTRACE_CONT, signal),
+        (0, signal) => {
+            // This fails only if the thread has been killed.
+            let _ = restart(Pid::from_raw(thread), restarted);
+            (libc::PTRACE_CONT, signal)
+        }
         // Job control has stopped it, and it stays so until SIGCONT.
         (libc::PTRACE_EVENT_STOP, signal) if signal != libc::SIGTRAP => (libc::PTRACE_LISTEN, 0),
         _ => (libc::PTRACE_CONT, 0),
@@ -24,4 +29,24 @@ pub fn serve_next_tracee() -> nix::Result<Option<(Pid, i32)>> {
         Ok(_) | Err(Errno::ESRCH) => Ok(None),
         Err(errno) => Err(errno),
     }
+}
+
+/// Has the kernel make an interrupted call again after the signal's handler, even one without `SA_RESTART`.
+#[cfg(target_arch = "x86_64")]
+fn restart(thread: Pid, calls: &[i64]) -> nix::Result<()> {
+    // From `linux/errno.h`. Only a tracer ever sees them.
+    const ERESTARTSYS: i64 = 512;
+    const ERESTARTNOINTR: i64 = 513;
+    let mut registers = nix::sys::ptrace::getregs(thread)?;
+    if registers.rax.cast_signed() != -ERESTARTSYS || !calls.contains(&registers.orig_rax.cast_signed()) {
+        return Ok(());
+    }
+    registers.rax = (-ERESTARTNOINTR).cast_unsigned();
+    nix::sys::ptrace::setregs(thread, registers)
+}
+
+/// Other architectures settle that before the tracer is asked.
+#[cfg(not(target_arch = "x86_64"))]
+fn restart(_: Pid, _: &[i64]) -> nix::Result<()> {
+    Ok(())
 }

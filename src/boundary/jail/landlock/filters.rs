@@ -16,6 +16,8 @@ use crate::base::verdict::{Result, Step};
 
 /// The bits of `socket`'s second argument that are not flags.
 pub(super) const SOCKET_TYPE_MASK: i32 = 0xf;
+/// The calls that wait for the init.
+pub(super) const BROKERED: [i64; 4] = [libc::SYS_socket, libc::SYS_connect, libc::SYS_bind, libc::SYS_listen];
 /// `setxattrat`. It and all later calls fail as on an older kernel, and so do those of x32, whose numbers are higher.
 const FIRST_UNKNOWN_CALL: u32 = 463;
 

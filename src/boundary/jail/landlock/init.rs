@@ -17,7 +17,7 @@ use nix::unistd::{Pid, setsid};
 
 use super::broker::Broker;
 use super::config::Config;
-use super::{confine, restrict};
+use super::{confine, filters, restrict};
 use crate::base::sys::{self, Notifier};
 use crate::base::verdict::{Result, Step};
 use crate::boundary::jail::helper::become_user;
@@ -84,7 +84,8 @@ fn start_tracer(child: Pid, report: Sender<Outcome>) -> io::Result<()> {
     let descendants = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
     let (seized, is_seized) = mpsc::channel();
     let trace = move || loop {
-        match sys::serve_next_tracee() {
+        // A signal can come before the broker has seen a call, and no program expects `socket` to be interrupted.
+        match sys::serve_next_tracee(&filters::BROKERED) {
             Ok(Some((ended, code))) if ended == child => return Ok(code),
             Ok(_) | Err(Errno::EINTR) => {}
             Err(errno) => return Err(errno.into()),

@@ -173,7 +173,11 @@ fn copy_for_everyone(source: &Path, copy: &Path) -> io::Result<()> {
         make_public_folder(copy)?;
         for entry in source.read_dir()? {
             let name = entry?.file_name();
-            copy_for_everyone(&source.join(&name), &copy.join(name))?;
+            match copy_for_everyone(&source.join(&name), &copy.join(name)) {
+                // Git may be tidying the checkout's objects up.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                copied => copied?,
+            }
         }
     } else if meta.is_symlink() {
         symlink(source.read_link()?, copy)?;

@@ -114,3 +114,15 @@ fn what_lies_below_a_closed_home_is_named_and_works_once_the_home_may_be_entered
     let outcome = runner.sh(&format!("own-tool; cat ~/.m2/settings.xml; {beside}")).ends("passed");
     assert_eq!(outcome.stdout, "ran\n<settings/>\n");
 }
+
+/// As under `sudo`, where all of the job lies in a home that only its user may enter.
+#[test]
+#[ignore = "needs root"]
+fn the_history_and_cordons_own_programs_work_from_below_a_closed_folder() {
+    let runner = Runner::landlock(&[]);
+    fs::set_permissions(runner.path("work"), Permissions::from_mode(0o700)).unwrap();
+    let mut job = runner.container_command(&[]);
+    let steps = r#"install -m700 "$0" ../cordon; ../cordon run --out ../../report -- git log --format=%s"#;
+    job.args(["sh", "-ec", steps, CORDON]);
+    assert_eq!(Running::start(job, runner.out()).finish().ends("passed").stdout, "Commit for a test\n");
+}

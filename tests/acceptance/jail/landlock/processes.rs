@@ -55,3 +55,21 @@ os.kill(0, signal.SIGTERM)
 "#;
     python(&Runner::landlock(&[]), script);
 }
+
+#[test]
+#[ignore = "needs root"]
+#[cfg(target_arch = "x86_64")]
+fn no_signal_interrupts_a_call_that_waits_for_the_init() {
+    let script = r#"
+server, ticks = socket.create_server(("127.0.0.1", 0)), []
+signal.signal(signal.SIGALRM, lambda *_: ticks.append(1))
+signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+for _ in range(2000):
+    with socket.create_connection(server.getsockname()) as client:
+        client.send(b"x")
+        server.accept()[0].close()
+signal.setitimer(signal.ITIMER_REAL, 0)
+assert ticks
+"#;
+    python(&Runner::landlock(&[]), script);
+}
