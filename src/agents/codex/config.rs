@@ -86,12 +86,13 @@ pub(super) fn settings(codex: &Codex) -> Value {
     settings
 }
 
-fn file_system(codex: &Codex) -> Value {
-    let Codex { workspace, paths, policy, .. } = codex;
-    let stage = [workspace.clone()].into_iter().chain(LOCKED.map(|name| workspace.join(name)));
-    let writable = stage.chain([HOME.into()]).chain(paths.temporary()).chain(policy.files.lent.clone());
+fn file_system(Codex { paths, policy, .. }: &Codex) -> Value {
+    let writable = [HOME.into()].into_iter().chain(paths.temporary()).chain(policy.files.lent.clone());
     let readable = [":root".to_owned(), paths.text(state())].map(|path| (path, "read"));
-    writable.map(|folder| (paths.text(folder), "write")).chain(readable).collect()
+    let mut rules: Value = writable.map(|folder| (paths.text(folder), "write")).chain(readable).collect();
+    // Not by its path, which would be read as a pattern.
+    rules[":workspace_roots"] = ["."].into_iter().chain(LOCKED).map(|name| (name, "write")).collect();
+    rules
 }
 
 fn mcp_servers(codex: &Codex) -> Value {
@@ -152,7 +153,7 @@ pub(super) fn install(codex: &Codex, plan: &mut Plan) {
         plan.add_file(SCHEMA, schema.to_string());
         argv.extend(["--output-schema".to_owned(), paths.text(SCHEMA)]);
     }
-    argv.push("-".to_owned());
+    argv.extend(["--add-dir".to_owned(), paths.text(&codex.workspace), "-".to_owned()]);
     let (deny_tools, output_schema) = (policy.agent.deny_tools.clone(), output_schema.clone());
     shim::install(&shim::Orders { argv, version: None, links: Vec::new(), deny_tools, output_schema }, paths, plan);
 }

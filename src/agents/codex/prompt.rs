@@ -37,6 +37,15 @@ pub(super) fn expand(prompt: &str, instructions: &Instructions, paths: &Paths) -
         return Err(unknown_command(name, &format!(".agents/skills/{name}/{SKILL_FILE}")));
     }
     let text = prompt.to_owned() + &skills.called(|skill| mentions(prompt).chain(command).any(|name| name == skill));
-    // `[$name](PATH)` would load whichever skill is at that path.
-    Ok(text.replace("[$", "[ $"))
+    Ok(without_skill_links(&text))
+}
+
+/// `[$name](PATH)` would load whichever skill is at that path. Anything else, such as `list[$index]`, stays as it is.
+fn without_skill_links(text: &str) -> String {
+    let mut pieces = text.split("[$");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |before, rest| {
+        let is_link = rest.split_once(']').is_some_and(|(_, after)| after.trim_start().starts_with('('));
+        before + if is_link { "[ $" } else { "[$" } + rest
+    })
 }

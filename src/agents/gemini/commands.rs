@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::agents::instructions::{Skills, command_of, unknown_command};
 use crate::agents::shim::{Call, denying_rule};
 use crate::base::event::{Event, Events};
-use crate::base::verdict::{Failure, Result};
+use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::jail::{Paths, Plan};
 use crate::policy::Policy;
 use crate::trust::{InstructionKind, InstructionLayout, Instructions};
@@ -31,28 +31,27 @@ struct Command {
     description: Option<String>,
 }
 
-/// Each by its file, below the folder of commands.
+/// Each by its file below the folder of commands, or what is wrong with that file.
 #[derive(Clone, Default)]
-pub(super) struct Commands(BTreeMap<PathBuf, Command>);
+pub(super) struct Commands(BTreeMap<PathBuf, std::result::Result<Command, String>>);
 
 impl Commands {
     pub fn read(instructions: &Instructions, events: &Events) -> Self {
         let mut commands = BTreeMap::new();
         // Of two with one name, the nearer comes first and wins.
         for file in instructions.loaded.iter().rev().filter(|file| file.kind == InstructionKind::Command) {
-            match toml::from_str(&file.text) {
-                Ok(command) => drop(commands.insert(file.name.clone(), command)),
-                Err(error) => events.emit(Event::ConfigIgnored {
-                    file: file.path.to_string_lossy().into(),
-                    what: format!("all of it: {}", error.message()).into(),
-                }),
+            let command = toml::from_str(&file.text).map_err(|error| error.message().to_owned());
+            if let Err(problem) = &command {
+                let (file, what) = (file.path.to_string_lossy().into(), format!("all of it: {problem}").into());
+                events.emit(Event::ConfigIgnored { file, what });
             }
+            commands.insert(file.name.clone(), command);
         }
         Self(commands)
     }
 
     pub fn install(&self, folder: &Path, plan: &mut Plan) {
-        for (file, command) in &self.0 {
+        for (file, command) in self.0.iter().filter_map(|(file, command)| Some((file, command.as_ref().ok()?))) {
             plan.add_file(folder.join(file), toml::to_string(command).unwrap_or_default());
         }
     }
@@ -67,6 +66,7 @@ impl Commands {
             let unknown = || unknown_command(name, &format!(".gemini/commands/{file}"));
             return if skill.is_empty() { Err(unknown()) } else { Ok(prompt + &skill) };
         };
+        let command = command.as_ref().or_invalid(format!("read the command .gemini/commands/{file}"))?;
         // Gemini CLI runs each `!{…}` before the model is called, and no hook sees that.
         let mut scripts = command.prompt.split("!{").skip(1).map(up_to_its_brace);
         match scripts.find_map(|script| denying_rule(&policy.agent.deny_tools, &Call::Shell(script))) {

@@ -14,6 +14,7 @@ use crate::boundary::jail::plan::HOME;
 use crate::boundary::jail::{Mount, Plan};
 
 const PACKAGE_FOLDER: &str = "/.cordon/gemini-cli";
+const WORKSPACE_LINK: &str = "/.cordon/checkout";
 const NOWHERE: &str = "/.cordon/nowhere";
 /// Without a model it would first ask another one which to take.
 const DEFAULT_MODEL: &str = "pro";
@@ -103,7 +104,9 @@ pub(super) fn install(gemini: &Gemini, plan: &mut Plan) {
     let context = plan.variables.get(CONTEXT_VARIABLE).map(Path::new);
     let trusted = [Skills::folder(paths), instructions::large_guides(paths)];
     let trusted = trusted.iter().filter(|folder| plan.files.keys().any(|file| file.starts_with(folder)));
-    let readable = [workspace].into_iter().chain(trusted).map(PathBuf::as_path).chain(context);
+    // By a link, since the flag would split the checkout's own path at a comma.
+    plan.mounts.push(Mount::link(WORKSPACE_LINK, paths.of(workspace)));
+    let readable = [Path::new(WORKSPACE_LINK)].into_iter().chain(trusted.map(PathBuf::as_path)).chain(context);
     argv.extend(readable.map(|folder| format!("--include-directories={}", paths.text(folder))));
     let links = vec![(paths.of(home().join("skills")), paths.of(Skills::folder(paths)))];
     let (version, deny_tools) = (Some(installation.version.clone()), policy.agent.deny_tools.clone());

@@ -226,6 +226,7 @@ fn a_trusted_toml_command_gets_its_arguments_and_keeps_to_the_deny_rules() {
     let outcome = runner.prompt(" /git:why the parser", &[]).ends("passed");
     assert!(runner.sent().contains("Explain the parser: Commit for a test"), "{}", outcome.log());
     assert_eq!(outcome.report["ignored_config"][0]["file"], ".gemini/commands/broken.toml");
+    runner.prompt("/broken", &[]).ends("invalid_input").says("could not read the command .gemini/commands/broken.toml");
     runner.policy("agent: {deny_tools: ['Bash(git log *)']}");
     runner.prompt("/git:why", &[]).ends("invalid_input").says("runs what the rule Bash(git log *) denies");
 }

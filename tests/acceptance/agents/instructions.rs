@@ -69,8 +69,9 @@ with_each_agent! {
         assert!(runner.model_requests().is_empty());
         runner.current = runner.checkout().join("web");
         runner.model(vec![Call::write(&runner.checkout().join("top.txt"), "above\n").into(), Call::bash("touch here").into()]);
-        runner.prompt("Use $tidy on /web/page.txt", &["--model", "some-model"]).ends("passed");
+        runner.prompt("Use $tidy on /web/page.txt and list[$index]", &["--model", "some-model"]).ends("passed");
         assert!(runner.read("top.txt").is_some() && runner.read("web/here").is_some());
+        assert!(runner.sent().contains("list[$index]"));
         let first = &runner.model_requests()[0];
         assert!(!runner.sent().contains("MARK") && (first.path.contains("/some-model:") || runner.sent().contains("\"some-model\"")));
     }

@@ -112,6 +112,13 @@ with_each_agent! {
         assert_eq!(outcome.report["agent"]["name"], agent.title());
     }
 
+    fn a_checkout_with_special_characters_in_its_path_can_be_edited(runner, _) {
+        runner.current = runner.path("work/my app [2], $HOME's (copy)*");
+        runner.write(runner.current.join("file"), "");
+        runner.play(vec![Call::write(&runner.current.join("new"), "written").into(), Call::bash("touch made").into()]).ends("passed");
+        assert!(runner.read(runner.current.join("new")).is_some() && runner.read(runner.current.join("made")).is_some());
+    }
+
     fn a_change_to_any_agents_configuration_is_refused_and_its_text_stays_text(runner, _) {
         let edit = "mkdir -p .codex .gemini && touch ok .codex/config.toml .gemini/settings.json && printf '::error::x\\n\\033[2J'";
         let outcome = runner.play(vec![Call::bash(edit).into(), say("Done.\n::error::forged")]).ends("changes_refused");

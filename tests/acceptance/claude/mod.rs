@@ -89,15 +89,6 @@ fn a_prompt_file_and_the_model_reach_the_upstream() {
 }
 
 #[test]
-fn a_checkout_with_pattern_characters_in_its_path_can_be_edited() {
-    let mut runner = Runner::new();
-    runner.current = runner.path("work/my app [2] (copy)");
-    runner.write(runner.current.join("file"), "");
-    runner.claude(vec![Call::write(&runner.current.join("new"), "written").into()]).ends("passed");
-    assert_eq!(runner.read(runner.current.join("new")).unwrap(), "written");
-}
-
-#[test]
 fn bad_input_is_exit_2_with_a_report() {
     let mut runner = Runner::new();
     runner.cordon(&["run", "--prompt", "Work."]).ends("invalid_input").exits(2).says("ANTHROPIC_API_KEY");
