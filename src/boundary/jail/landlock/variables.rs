@@ -42,8 +42,13 @@ pub(super) fn environment(plan: &Plan, paths: &Paths, folder: &Path) -> BTreeMap
 
 fn translated(value: &str, paths: &Paths) -> String {
     let translate = |piece: &str| {
-        let word = piece.trim_end_matches(SEPARATORS);
-        paths.text(word) + &piece[word.len()..]
+        // In a URL, two slashes lead a host, and the last of more begins a path.
+        let start = match piece.len() - piece.trim_start_matches('/').len() {
+            2 => return piece.to_owned(),
+            slashes => slashes.saturating_sub(1),
+        };
+        let path = piece[start..].trim_end_matches(SEPARATORS).trim_end_matches('/');
+        [&piece[..start], &paths.text(path), &piece[start + path.len()..]].concat()
     };
     value.split_inclusive(SEPARATORS).map(translate).collect()
 }
@@ -60,6 +65,7 @@ mod tests {
             ("/app/bin:/apple:/usr/bin", "/s/stage/bin:/apple:/usr/bin"),
             ("-Da=/.cordon/ca.jks  -Db=/app", "-Da=/s/jail/cordon/ca.jks  -Db=/s/stage"),
             ("http://app/app/ a//b", "http://app/app/ a//b"),
+            ("file:///app/x /app/:/:///", "file:///s/stage/x /s/stage/:/:///"),
         ] {
             assert_eq!(translated(value, &paths), expected);
         }
