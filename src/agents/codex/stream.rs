@@ -205,7 +205,12 @@ impl Parser {
         let latest = self.waiting.iter().rposition(|call| call.output.is_none());
         let (id, mut events) = match named.or(latest).filter(|_| unknown.is_none()) {
             Some(index) => (self.waiting.remove(index).id, Vec::new()),
-            None => self.start(unknown.unwrap_or("a tool"), json!({ "description": "" })),
+            // A call that had no hook is a step too, and what was over before it keeps its place in a streak.
+            None => {
+                let settled = self.settle(false);
+                let (id, started) = self.start(unknown.unwrap_or("a tool"), json!({ "description": "" }));
+                (id, settled.into_iter().chain(started).collect())
+            }
         };
         events.push(Event::ToolFinished { id, outcome, output: error.into() });
         events
