@@ -16,7 +16,7 @@ fn each_way_in_which_a_jail_fails_gets_its_own_fix() {
     for (condition, complaint, fix) in [
         ("true", "loopback: Failed RTM_NEWADDR: Operation not permitted", "AppArmor"),
         ("true", "No permissions to create a new namespace", "privileged container"),
-        ("[[ $* = *--proc* ]]", "Can't mount proc on /newroot/proc: Operation not permitted", "systempaths=unconfined"),
+        ("[[ $* = *--proc* ]]", "Can't mount proc on /newroot/proc: Operation not permitted", "procMount: Unmasked"),
     ] {
         let runner = Runner::new();
         bubblewrap_failing(&runner, condition, complaint);
