@@ -41,7 +41,7 @@ inputs:
     description: Whether to leave the agent's actions for a publish step in another job, true or false.
     default: "false"
   github-token:
-    description: For the actor check, the trusted commit, the comment, actions and publishing. The agent never sees it.
+    description: For the actor check, the trusted commit, the context, the comment, actions and publishing. The agent never sees it.
     default: ${{ github.token }}
   working-directory:
     description: Where in the workspace to start.
@@ -176,6 +176,7 @@ runs:
           *) fail "the input $1 must be true or false" ;;
           esac
         }
+        ignored() { [ "${2:-false}" = false ] || echo "::warning title=Cordon::the input $1 has no effect $3 publish"; }
 
         # After cd, PWD still shows any link on the way, and Cordon checks it against the trusted commit.
         cd -- "$GITHUB_WORKSPACE"
@@ -191,6 +192,13 @@ runs:
         if [ -n "$CORDON_INPUT_PUBLISH" ]; then
           [ -z "$CORDON_INPUT_PROMPT$CORDON_INPUT_COMMAND" ] ||
             fail "publish belongs in a job of its own, with no prompt and no command"
+          ignored output-schema "$CORDON_INPUT_OUTPUT_SCHEMA" with
+          ignored agent "$CORDON_INPUT_AGENT" with
+          ignored model "$CORDON_INPUT_MODEL" with
+          ignored jail "$CORDON_INPUT_JAIL" with
+          ignored comment "$CORDON_INPUT_COMMENT" with
+          ignored comment-key "$CORDON_INPUT_COMMENT_KEY" with
+          ignored defer-actions "$CORDON_INPUT_DEFER_ACTIONS" with
           option title "$CORDON_INPUT_TITLE"
           option body "$CORDON_INPUT_BODY"
           option base "$CORDON_INPUT_BASE"
@@ -199,6 +207,10 @@ runs:
           args=(publish "${args[@]}" -- "$CORDON_INPUT_PUBLISH")
         else
           [ "${CORDON_INPUT_PUSH:-false}" = false ] || fail "the input push goes with publish, in a job of its own"
+          ignored title "$CORDON_INPUT_TITLE" without
+          ignored body "$CORDON_INPUT_BODY" without
+          ignored base "$CORDON_INPUT_BASE" without
+          ignored draft "$CORDON_INPUT_DRAFT" without
           switch defer-actions "$CORDON_INPUT_DEFER_ACTIONS"
           option prompt "$CORDON_INPUT_PROMPT"
           option output-schema "$CORDON_INPUT_OUTPUT_SCHEMA"
