@@ -4,3 +4,4 @@ pub mod authoring;
 pub mod doctor;
 pub mod inventory;
 pub mod provision;
+mod query;

@@ -4,15 +4,21 @@ mod probes;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
-use super::provision::{Tools, enclosing_checkout};
+use super::provision::{Tools, enclosing_checkout, leads_through};
+use super::query;
 use crate::agents::{self, Package};
 use crate::base::host::Environment;
+use crate::base::text::clip;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::jail::ObstacleKind;
 use crate::policy::{JailKind, Policy};
 use crate::providers::Provider;
 use probes::HostCheck;
+
+/// As long as a check in the jail may take.
+const VERSION_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Needs<'a> {
     pub agent: bool,
@@ -69,12 +75,7 @@ pub fn diagnose(
         report("node", locate("node", "install Node.js 20 or later").and_then(described));
     }
     if needs.agent {
-        let probed = agent(&registration.package, env, needs.agent_path, &tools).and_then(|(binary, version)| {
-            let probes =
-                if can_probe { host.probe(Some(&binary)).map(|()| "passes the probes")? } else { "was not probed" };
-            Ok(format!("{version}, at {}, {probes}", binary.display()))
-        });
-        found("agent", probed);
+        found("agent", agent(&registration.package, needs.agent_path, &host, &tools, can_probe));
         if let Some(outcome) = provider(env, policy, checkout.as_deref()).transpose() {
             found("provider", outcome);
         }
@@ -94,24 +95,50 @@ fn provider(env: &Environment, policy: &Policy, checkout: Option<&Path>) -> Resu
     }
 }
 
-/// The agent's binary, and the version that it reports.
+/// The agent's version and place, and how its probes went.
 fn agent(
     package: &'static Package,
-    env: &Environment,
     chosen: Option<&Path>,
+    host: &HostCheck,
     tools: &Tools,
-) -> Result<(PathBuf, String)> {
-    let Package { title, version, .. } = package;
+    can_probe: bool,
+) -> Result<String> {
     let binary = chosen
-        .map_or_else(|| package.installed(env), |path| std::path::absolute(path).or_invalid("use --agent-path"))?;
+        .map_or_else(|| package.installed(host.env), |path| std::path::absolute(path).or_invalid("use --agent-path"))?;
+    let version = match is_from_checkout(&binary, host) {
+        false => Some(version_on_host(package, &binary, tools)?),
+        true if can_probe => version_in_jail(&binary, tools)?,
+        true => None,
+    };
+    version.iter().try_for_each(|version| package.refuse_if_too_old(version))?;
+    let probes = if can_probe { host.probe(Some(&binary)).map(|()| "passes the probes")? } else { "was not probed" };
+    Ok(format!("{}, at {}, {probes}", version.as_deref().unwrap_or("of an unknown version"), binary.display()))
+}
+
+/// A pull request can replace such a binary, as it can a cache in the checkout, so it runs only in the jail.
+fn is_from_checkout(binary: &Path, host: &HostCheck) -> bool {
+    // A job's checkout may have no `.git`.
+    let workspaces =
+        ["GITHUB_WORKSPACE", "CI_PROJECT_DIR"].into_iter().filter_map(|name| host.env.path(name)?.canonicalize().ok());
+    workspaces.chain(host.checkout.map(Path::to_owned)).any(|checkout| leads_through(binary, &checkout))
+}
+
+/// `None` if it reports none, as a script does that needs the files beside it. The probes then decide.
+fn version_in_jail(binary: &Path, tools: &Tools) -> Result<Option<String>> {
+    let real = binary.canonicalize().or_boundary(format_args!("find {}", binary.display()))?;
+    let printed = tools.version_in_a_jail(&real)?;
+    Ok(printed.lines().next().filter(|line| Package::parse_version(line).is_some()).map(|line| clip(line, 200)))
+}
+
+fn version_on_host(package: &Package, binary: &Path, tools: &Tools) -> Result<String> {
+    let Package { title, version, .. } = package;
     let fix = format!("run `cordon provision`, which installs {title} {version}, and drop any --agent-path");
-    let reported = version_of(&binary, tools).map_err(|failure| failure.with_fix(&fix))?;
+    let reported = version_of(binary, tools).map_err(|failure| failure.with_fix(&fix))?;
     if Package::parse_version(&reported).is_none() {
         let reason = format!("{} does not report a version of {title}", binary.display());
         return Err(Failure::boundary(reason).with_fix(fix));
     }
-    package.refuse_if_too_old(&reported)?;
-    Ok((binary, reported))
+    Ok(reported)
 }
 
 /// Runs outside the jail, so it gets no variable of the runner's and a home of its own.
@@ -125,9 +152,6 @@ fn version_of(program: &Path, tools: &Tools) -> Result<String> {
         .env("PATH", tools.search_path())
         .env("HOME", home.path())
         .current_dir(home.path());
-    let output = command.output().or_boundary(&step)?;
-    match String::from_utf8_lossy(&output.stdout).lines().next() {
-        Some(line) if output.status.success() => Ok(line.to_owned()),
-        _ => Err(Failure::boundary(format!("could not {step}: {}", output.status))),
-    }
+    let printed = query::output(command, VERSION_TIMEOUT, &step)?;
+    printed.lines().next().map(|line| clip(line, 200)).ok_or("it printed nothing").or_boundary(step)
 }

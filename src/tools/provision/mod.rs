@@ -15,7 +15,7 @@ use crate::base::host::Environment;
 use crate::base::verdict::Result;
 use crate::policy::{AgentName, BuiltinSandbox, JailKind, Policy};
 use system::System;
-pub use tools::{Tools, enclosing_checkout};
+pub use tools::{Tools, enclosing_checkout, leads_through};
 
 pub struct ProvisionOptions {
     /// Stands in for `/` in every path under `/etc` and `/proc/sys`.

@@ -26,9 +26,12 @@ impl Tools {
             .for_each(|name| env.remove(name));
         // These programs search `PATH` again, as npm does for `node`.
         if let Some(path) = env.get("PATH") {
-            let is_ours = |folder: &Path| checkout.parent().is_none() || !folder.starts_with(&checkout);
-            let folders = path.split(':').filter(|folder| folder.starts_with('/') && is_ours(Path::new(folder)));
-            env.set("PATH", folders.collect::<Vec<_>>().join(":"));
+            let is_ours = |folder: &&str| folder.starts_with('/') && !leads_through(Path::new(folder), &checkout);
+            match path.split(':').filter(is_ours).collect::<Vec<_>>().join(":") {
+                // An empty `PATH` means the current folder.
+                none if none.is_empty() => env.remove("PATH"),
+                folders => env.set("PATH", folders),
+            }
         }
         Self { env, checkout, jail: JailKind::default() }
     }
@@ -68,4 +71,11 @@ pub fn enclosing_checkout(env: &Environment) -> Option<PathBuf> {
     let (here, home) = (std::env::current_dir().ok()?, env.path("HOME"));
     let top = here.ancestors().find(|folder| folder.join(".git").exists() && home.as_deref() != Some(folder));
     top.map(Path::to_owned)
+}
+
+/// Whether the checkout decides what the absolute `path` is: it lies there, or a link there is on the way to it.
+pub fn leads_through(path: &Path, checkout: &Path) -> bool {
+    let is_inside =
+        |part: &Path| part.starts_with(checkout) || part.canonicalize().is_ok_and(|real| real.starts_with(checkout));
+    checkout.parent().is_some() && path.ancestors().any(is_inside)
 }

@@ -1,3 +1,5 @@
+use std::os::unix::fs::symlink;
+
 use super::{bubblewrap_failing, files};
 use crate::support::{Runner, bash_turns, cached};
 
@@ -109,4 +111,20 @@ fn the_doctor_needs_no_checkout_key_or_token() {
     runner.policy("network: {allow: [{host: git.example.com, credential: GIT_TOKEN}]}");
     runner.current = runner.home();
     runner.cordon(&["doctor", "--policy", "../work/app/cordon.yml"]).exits(0).says("passes the probes");
+}
+
+#[test]
+fn an_agent_from_the_checkout_runs_only_in_the_jail() {
+    let runner = Runner::new();
+    let trace = runner.home().join("ran-outside");
+    let body = format!("touch {}; echo '2.1.99 (Claude Code)'", trace.display());
+    let inside = runner.script(runner.checkout().join("agent"), &body);
+    symlink(&inside, runner.path("bin/into")).unwrap();
+    symlink(runner.script("outside", &body), runner.checkout().join("out-of")).unwrap();
+    for agent in [inside, runner.path("bin/into"), runner.checkout().join("out-of")] {
+        runner.cordon(&["doctor", "--agent-path", agent.to_str().unwrap()]).exits(3).says("too old");
+    }
+    bubblewrap_failing(&runner, "true", "No permissions to create a new namespace");
+    runner.cordon(&["doctor", "--agent-path", "agent"]).exits(3);
+    assert!(!trace.exists());
 }
