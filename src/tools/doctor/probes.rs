@@ -33,16 +33,26 @@ impl HostCheck<'_> {
     pub fn probe(&self, agent: Option<&Path>) -> Result<()> {
         let collected = Arc::new(Collected::default());
         let events: Events = collected.clone();
-        jail::block_on(async || self.run_probes(agent, &events).await).map_err(|failure| {
+        let decoys = Decoys::fresh()?;
+        let secrets = Arc::new(Secrets::new(real_secrets(self.env, self.policy), &decoys)?);
+        jail::block_on(async || self.run_probes(agent, &events, &secrets, &decoys).await).map_err(|failure| {
             let failed = collected.events().into_iter().filter_map(|event| match event {
                 Event::Probe(probe) if !probe.passed => Some(format!("\n{}: {}", probe.name, probe.detail.raw())),
                 _ => None,
             });
-            Failure { reason: failure.reason + &failed.collect::<String>(), ..failure }
+            // A failed probe can quote what it reached, and no journal redacts it here.
+            let reason = failure.reason + &failed.collect::<String>();
+            Failure { reason: secrets.redact(&reason).into_owned(), ..failure }
         })
     }
 
-    async fn run_probes(&self, agent: Option<&Path>, events: &Events) -> Result<()> {
+    async fn run_probes(
+        &self,
+        agent: Option<&Path>,
+        events: &Events,
+        secrets: &Arc<Secrets>,
+        decoys: &Decoys,
+    ) -> Result<()> {
         let (env, root, mut policy) = (self.env, self.root, self.policy.clone());
         let registration = agents::named(policy.agent.name);
         // The probes call no host of the policy's.
@@ -50,8 +60,7 @@ impl HostCheck<'_> {
         let empty = tempfile::tempdir().or_boundary("make a scratch folder")?;
         let stand_in = empty.path().canonicalize().or_boundary("find the scratch folder")?.join("checkout");
         let workspace = self.checkout.unwrap_or(&stand_in);
-        let (scratch, decoys) = (Scratch::create(env, workspace)?, Decoys::fresh()?);
-        let secrets = Arc::new(Secrets::new(real_secrets(env, &policy), &decoys)?);
+        let scratch = Scratch::create(env, workspace)?;
 
         let model = ScriptedModel::start(Vec::new()).or_boundary("start the scripted model")?;
         let work = match agent {
@@ -86,11 +95,11 @@ impl HostCheck<'_> {
             with_tokens.set(name, random_token(32)?);
         }
         let gateway = &Setup::new(&policy, &with_tokens, Vec::new(), upstream)?;
-        let mut plan = plan_jail(gateway, &policy, env, workspace, &scratch, &decoys, host::jail_owner()?)?;
+        let mut plan = plan_jail(gateway, &policy, env, workspace, &scratch, decoys, host::jail_owner()?)?;
         // The home stays as it is: the probes plant their file in the scratch folder instead.
         plan.places.home = None;
         let (scratch, planted_name) = (scratch.path(), &scratch.probe_file_name());
-        let subject = Subject { plan: &plan, gateway, secrets: &secrets, decoys: &decoys, scratch, planted_name };
+        let subject = Subject { plan: &plan, gateway, secrets, decoys, scratch, planted_name };
         work.probe(&subject, events).await.map(drop)
     }
 }

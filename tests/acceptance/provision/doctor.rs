@@ -128,3 +128,11 @@ fn an_agent_from_the_checkout_runs_only_in_the_jail() {
     runner.cordon(&["doctor", "--agent-path", "agent"]).exits(3);
     assert!(!trace.exists());
 }
+
+#[test]
+fn a_secret_that_a_failed_probe_quotes_is_redacted() {
+    let (mut runner, secret) = (Runner::new(), "deploy-0123456789abcdef");
+    runner.set("DEPLOY_TOKEN", secret);
+    runner.wrap_agent(&format!("[ $1 = --version ] && exec $real $1; echo crashed on {secret} >&2; exit 1"));
+    assert!(!runner.cordon(&["doctor"]).exits(3).says("crashed on").log().contains(secret));
+}
