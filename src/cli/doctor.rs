@@ -6,7 +6,7 @@ use crate::agents;
 use crate::base::console::{Line, Stream, Tone};
 use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result};
-use crate::policy::{AgentName, BuiltinSandbox, JailKind};
+use crate::policy::{AgentName, BuiltinSandbox, JailKind, Policy};
 use crate::tools::doctor::{Needs, diagnose};
 
 const EXAMPLES: &str = "\
@@ -41,7 +41,11 @@ pub struct Arguments {
 }
 
 pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
-    let mut policy = super::policy::load(args.policy.as_deref())?;
+    let mut policy = match super::policy::load_trusted(args.policy.as_deref(), env) {
+        // A job may test its runner before it has a checkout, and so a trusted commit.
+        Err(_) if args.policy.is_none() && super::policy::working_tree_has_none() => Policy::default(),
+        policy => policy?.unwrap_or_default(),
+    };
     policy.choose_jail(args.jail)?;
     policy.agent.name = args.agent.unwrap_or(policy.agent.name);
     let nesting = !args.no_agent

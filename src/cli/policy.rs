@@ -7,6 +7,7 @@ use crate::base::console;
 use crate::base::document::{self, MAX_BYTES};
 use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result, Step};
+use crate::forge::{self, Ci};
 use crate::policy::network::Ask;
 use crate::policy::{Policy, risks};
 use crate::report::{self, Report, ReportDir};
@@ -87,6 +88,18 @@ pub fn execute(args: &Arguments) -> Result<u8> {
 /// From the working tree: these commands are for the person who is editing it.
 pub(super) fn load(named: Option<&Path>) -> Result<Policy> {
     working_tree()?.policy(named)
+}
+
+/// As a run reads it, so that a pull request has no say in it. `None` if there is no policy file.
+pub(super) fn load_trusted(named: Option<&Path>, env: &Environment) -> Result<Option<Policy>> {
+    let current = std::env::current_dir().or_invalid("find the current directory")?;
+    let mut files = Ci::detect(env, forge::Options::default()).trusted_files(&current);
+    let policy = files.policy(named)?;
+    Ok(files.source.file.is_some().then_some(policy))
+}
+
+pub(super) fn working_tree_has_none() -> bool {
+    working_tree().is_ok_and(|mut files| files.policy(None).is_ok() && files.source.file.is_none())
 }
 
 fn working_tree() -> Result<TrustedFiles> {

@@ -1,12 +1,11 @@
 //! `cordon provision`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::agents::claude::host_settings;
 use crate::base::console;
 use crate::base::host::Environment;
-use crate::base::verdict::{Failure, Result, Step};
-use crate::forge::{self, Ci};
+use crate::base::verdict::{Failure, Result};
 use crate::policy::{AgentName, JailKind, Policy};
 use crate::tools::provision::{ProvisionOptions, provision_for};
 
@@ -52,7 +51,8 @@ pub struct Arguments {
 }
 
 pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
-    let read_policy = || trusted_policy(args.policy.as_deref(), env);
+    // Settings that are made from the policy outlive the job.
+    let read_policy = || super::policy::load_trusted(args.policy.as_deref(), env);
     // A policy that is named is always read, so that a mistake in it shows on every host.
     let policy = if args.managed_settings || args.policy.is_some() { read_policy()? } else { None };
     let jail = args.jail.or(policy.as_ref().map(|policy| policy.jail));
@@ -79,12 +79,4 @@ fn agent_of(policy: Result<Option<Policy>>) -> AgentName {
         console::note(format!("Warning: the policy may name another agent, but it was not read: {}", failure.reason));
     };
     policy.inspect_err(warn).ok().flatten().map(|policy| policy.agent.name).unwrap_or_default()
-}
-
-/// These settings outlive the job, so a pull request must have no say in them. `None` if there is no policy file.
-fn trusted_policy(named: Option<&Path>, env: &Environment) -> Result<Option<Policy>> {
-    let current = std::env::current_dir().or_invalid("find the current directory")?;
-    let mut files = Ci::detect(env, forge::Options::default()).trusted_files(&current);
-    let policy = files.policy(named)?;
-    Ok(files.source.file.is_some().then_some(policy))
 }

@@ -1,6 +1,7 @@
 use std::os::unix::fs::symlink;
 
 use super::{bubblewrap_failing, files};
+use crate::ci::job::{Github, Job};
 use crate::support::{Runner, bash_turns, cached};
 
 as_both_users! {
@@ -135,4 +136,14 @@ fn a_secret_that_a_failed_probe_quotes_is_redacted() {
     runner.set("DEPLOY_TOKEN", secret);
     runner.wrap_agent(&format!("[ $1 = --version ] && exec $real $1; echo crashed on {secret} >&2; exit 1"));
     assert!(!runner.cordon(&["doctor"]).exits(3).says("crashed on").log().contains(secret));
+}
+
+#[test]
+fn in_ci_the_doctor_reads_the_policy_from_the_trusted_commit() {
+    let mut job = Job::on(Github).for_a_request();
+    job.policy("files: {read: [/no/such/folder]}");
+    job.commit();
+    job.cordon(&["doctor", "--no-agent"]).exits(0);
+    job.current = job.home();
+    job.cordon(&["doctor", "--no-agent"]).exits(0);
 }
