@@ -6,7 +6,10 @@ use std::process::Command;
 use crate::base::host::{Environment, find_program};
 use crate::boundary::jail::{self, Obstacle};
 use crate::policy::JailKind;
-use crate::trust::{GEMINI_API_KEY, MODEL_KEYS, OPENAI_API_KEY};
+use crate::trust::{CUSTOM_HEADERS, MODEL_KEYS, PROVIDER_KEYS};
+
+/// A package mirror on S3 takes these.
+const FOR_MIRRORS_TOO: [&str; 2] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 
 pub struct Tools {
     env: Environment,
@@ -19,11 +22,10 @@ impl Tools {
     pub fn new(env: &Environment) -> Self {
         let checkout = enclosing_checkout(env).unwrap_or_else(|| "/".into());
         let mut env = env.clone();
-        // Package managers have no use for the model key or the job's token.
-        MODEL_KEYS
-            .iter()
-            .chain(&[OPENAI_API_KEY, GEMINI_API_KEY, "CORDON_GITHUB_TOKEN"])
-            .for_each(|name| env.remove(name));
+        // Package managers have no use for the model's credentials or Cordon's own tokens.
+        let providers = PROVIDER_KEYS.iter().filter(|name| !FOR_MIRRORS_TOO.contains(name));
+        let others = [CUSTOM_HEADERS, "CORDON_GITHUB_TOKEN", "CORDON_GITLAB_TOKEN"];
+        MODEL_KEYS.iter().chain(providers).chain(&others).for_each(|name| env.remove(name));
         // These programs search `PATH` again, as npm does for `node`.
         if let Some(path) = env.get("PATH") {
             let is_ours = |folder: &&str| folder.starts_with('/') && !leads_through(Path::new(folder), &checkout);
@@ -78,4 +80,16 @@ pub fn leads_through(path: &Path, checkout: &Path) -> bool {
     let is_inside =
         |part: &Path| part.starts_with(checkout) || part.canonicalize().is_ok_and(|real| real.starts_with(checkout));
     checkout.parent().is_some() && path.ancestors().any(is_inside)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_package_manager_gets_no_model_key_no_token_of_cordons_and_no_empty_path() {
+        let names = ["CODEX_API_KEY", "AWS_BEARER_TOKEN_BEDROCK", "CORDON_GITLAB_TOKEN", "NPM_TOKEN", "PATH"];
+        let tools = Tools::new(&names.into_iter().map(|name| (name, "relative")).collect());
+        assert_eq!(tools.env.iter().map(|(name, _)| name).collect::<Vec<_>>(), ["NPM_TOKEN"]);
+    }
 }
