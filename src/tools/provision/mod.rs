@@ -83,8 +83,12 @@ pub fn provision_for(
         say("Nothing was changed.");
         return Ok(());
     }
-    if let Some(binary) = own_agent.and_then(|path| path.canonicalize().ok()).filter(|_| options.agent) {
-        agent.package.refuse_if_too_old(&system.tools.version_in_a_jail(&binary)?)?;
+    if let Some(path) = own_agent.filter(|_| options.agent) {
+        match path.canonicalize() {
+            Ok(binary) => agent.package.refuse_if_too_old(&system.tools.version_in_a_jail(&binary)?)?,
+            // A later step may still install it.
+            Err(error) => say(&format!("Warning: the agent {} was not checked: {error}", path.display())),
+        }
     }
     if let Some(failure) = not_nested.filter(|_| agent.needs.nesting) {
         match policy()?.map(|policy| policy.agent.builtin_sandbox) {

@@ -154,3 +154,11 @@ fn npm_never_gets_the_model_key_and_its_failure_is_quoted() {
     runner.script("npm", "echo \"npm error 403, key ${ANTHROPIC_API_KEY:-absent}\" >&2; exit 1");
     runner.cordon(&["provision"]).exits(3).says("npm error 403, key absent").says("npm config get registry");
 }
+
+#[test]
+fn an_agent_path_that_leads_nowhere_is_named() {
+    Runner::new()
+        .cordon(&["provision", "--agent-path", "/no/such/agent"])
+        .exits(0)
+        .says("/no/such/agent was not checked");
+}
