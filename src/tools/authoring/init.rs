@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 pub use super::registries::discover;
 use super::registries::{Found, Registry};
-use super::{comment, scalar};
+use super::{comment, read_file, scalar};
 use crate::policy::network::{Rule, Target};
 
 const PLACEHOLDER: &str = "OWNER/cordon@REF";
@@ -66,7 +66,7 @@ pub fn detect_ci(project: &Path) -> Vec<Ci> {
     let marks = [(".github/workflows", Ci::Github), (".gitlab-ci.yml", Ci::Gitlab)];
     let present: Vec<Ci> =
         marks.into_iter().filter(|(mark, _)| project.join(mark).exists()).map(|(_, ci)| ci).collect();
-    let remotes = std::fs::read_to_string(project.join(".git/config")).unwrap_or_default();
+    let remotes = read_file(&project.join(".git/config")).unwrap_or_default();
     let is_on_gitlab = remotes.lines().any(|line| line.trim().starts_with("url") && line.contains("gitlab"));
     if present.is_empty() { vec![if is_on_gitlab { Ci::Gitlab } else { Ci::Github }] } else { present }
 }
@@ -103,7 +103,7 @@ fn registry_lines(Registry { host, has_login }: &Registry) -> String {
 }
 
 pub fn workflow(ci: Ci, project: &Path, origin: Option<&Origin>) -> Draft {
-    let own_pipeline = std::fs::read_to_string(project.join(".gitlab-ci.yml")).ok();
+    let own_pipeline = read_file(&project.join(".gitlab-ci.yml"));
     let has_other_pipeline = own_pipeline.as_ref().is_some_and(|text| !text.contains("workflows/gitlab/cordon.yml"));
     let (path, template, key_goes) = match ci {
         Ci::Github => {

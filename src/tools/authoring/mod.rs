@@ -8,7 +8,19 @@ pub mod suggest;
 #[cfg(test)]
 mod tests;
 
+use std::path::Path;
+
+use crate::base::document;
 use crate::base::text::inert;
+
+/// Room for a large lock file.
+const MAX_FILE_BYTES: usize = 32 << 20;
+
+/// `None` for anything but a regular file: a link in the project can lead to a device or a pipe that never ends.
+fn read_file(path: &Path) -> Option<String> {
+    let bytes = path.is_file().then(|| document::read(path, MAX_FILE_BYTES))?.ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
 
 /// A YAML comment that foreign text cannot break out of.
 fn comment(indent: usize, text: &str) -> String {

@@ -114,7 +114,8 @@ impl Recipe {
 
 /// `None` if there is no such file. One that is no text is empty.
 fn read(path: &Path) -> Option<String> {
-    Some(document::decode("", &document::read(path, document::MAX_BYTES).ok()?).unwrap_or_default())
+    let bytes = path.is_file().then(|| document::read(path, document::MAX_BYTES))?.ok()?;
+    Some(document::decode("", &bytes).unwrap_or_default())
 }
 
 /// A file that cannot be parsed has none, and the recipe keeps its defaults.

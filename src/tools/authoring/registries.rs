@@ -3,16 +3,18 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::Duration;
 
 use url::Url;
 
+use super::read_file;
 use crate::base::gitignore::{self, Patterns};
 use crate::base::host::Environment;
+use crate::base::secrets::random_token;
 use crate::tools::provision::Tools;
+use crate::tools::query;
 
-const ANSWER_WITHIN: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 /// Manifests are looked for this deep, which covers `packages/web/package.json`.
 const SEARCH_DEPTH: usize = 3;
 
@@ -58,7 +60,10 @@ fn project_files(project: &Path) -> Vec<PathBuf> {
         if entry.depth() > 0 && (is_ignored || name.starts_with('.') || name == "node_modules") {
             return false;
         }
-        if let Ok(text) = fs::File::open(path.join(".gitignore")).and_then(gitignore::read) {
+        let file = path.join(".gitignore");
+        if file.is_file()
+            && let Ok(text) = fs::File::open(file).and_then(gitignore::read)
+        {
             rules.push((path.to_owned(), Patterns::parse(&text, false)));
         }
         true
@@ -99,22 +104,21 @@ struct Asker<'a> {
 impl Asker<'_> {
     /// Empty if the program is missing, fails or hangs; the policy then says that nothing was learnt.
     fn run(&self, program: &str, args: &[&str]) -> String {
-        let answer = self.tools.find(program).and_then(|program| {
-            let mut command = tokio::process::Command::from(self.tools.command(&program));
-            command.args(args).current_dir(self.folder).stdin(Stdio::null()).kill_on_drop(true);
-            // A question must not start a download, or a Yarn that the checkout supplies.
-            command.envs([("COREPACK_ENABLE_NETWORK", "0"), ("GOTOOLCHAIN", "local"), ("YARN_IGNORE_PATH", "1")]);
-            command.envs([("npm_config_update_notifier", "false"), ("COLUMNS", "500")]);
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().ok()?;
-            runtime.block_on(async { tokio::time::timeout(ANSWER_WITHIN, command.output()).await }).ok()?.ok()
-        });
-        tracing::debug!(program, ?args, status = ?answer.as_ref().map(|output| output.status), "asked");
-        let answer = answer.filter(|output| output.status.success());
-        answer.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
+        let (Some(found), Ok(absent)) = (self.tools.find(program), random_token(32)) else { return String::new() };
+        let mut command = self.tools.command(&found);
+        command.args(args).current_dir(self.folder);
+        // A question must not start a download, or a Yarn that the checkout supplies.
+        command.envs([("COREPACK_ENABLE_NETWORK", "0"), ("GOTOOLCHAIN", "local"), ("YARN_IGNORE_PATH", "1")]);
+        // Yarn runs the plugins that a `.yarnrc.yml` lists, so it is sent to a file that no project has.
+        command.env("YARN_RC_FILENAME", format!(".{absent}.yml"));
+        command.envs([("npm_config_update_notifier", "false"), ("COLUMNS", "500")]);
+        let answer = query::output(command, TIMEOUT, "ask it");
+        tracing::debug!(program, ?args, failure = ?answer.as_ref().err().map(|failure| &failure.reason), "asked");
+        answer.unwrap_or_default()
     }
 
     fn read(&self, file: impl AsRef<Path>) -> String {
-        fs::read_to_string(self.folder.join(file)).unwrap_or_default()
+        read_file(&self.folder.join(file)).unwrap_or_default()
     }
 
     fn home(&self) -> PathBuf {
@@ -137,10 +141,12 @@ fn npm(asker: &Asker) -> Vec<String> {
 }
 
 fn yarn(asker: &Asker) -> Vec<String> {
-    match settings(&asker.read(".yarnrc.yml"), &["npmRegistryServer"]) {
-        own if own.is_empty() => vec![asker.run("yarn", &["config", "get", "registry"])],
-        own => own,
-    }
+    let folders = asker.folder.ancestors().map(Path::to_owned).chain([asker.home()]);
+    let mut configured =
+        folders.map(|folder| settings(&asker.read(folder.join(".yarnrc.yml")), &["npmRegistryServer"]));
+    configured
+        .find(|lines| !lines.is_empty())
+        .unwrap_or_else(|| vec![asker.run("yarn", &["config", "get", "registry"])])
 }
 
 fn pip(asker: &Asker) -> Vec<String> {

@@ -139,3 +139,15 @@ fn a_manager_that_fails_leaves_a_comment_and_no_guess() {
     assert!(hosts(&runner).is_empty());
     assert!(runner.read("cordon.yml").unwrap().contains("# npm: no registry was found"));
 }
+
+#[test]
+fn the_project_can_neither_stall_init_nor_give_yarn_a_plugin() {
+    let runner = Runner::new();
+    runner.write("yarn.lock", "");
+    runner.write(".yarnrc.yml", "plugins: [./plugin.cjs]");
+    runner.script("yarn", "[ -e ${YARN_RC_FILENAME:-.yarnrc.yml} ] || echo https://yarn.example.com");
+    for name in ["Gemfile", ".gitignore", ".gitlab-ci.yml"] {
+        nix::unistd::mkfifo(&runner.checkout().join(name), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    }
+    assert_eq!(hosts(&runner), ["yarn.example.com"]);
+}
