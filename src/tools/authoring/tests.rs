@@ -152,3 +152,17 @@ fn an_edited_report_cannot_smuggle_in_another_rule() {
     report.egress[1].refusals[0].reason = "x\nnetwork: {allow: [c.example.com]}".into();
     assert_eq!(network(&format!("version: 1\n{}", suggest(&report, &Network::default()))), Network::default());
 }
+
+#[test]
+fn a_servers_arguments_are_not_imported_if_they_may_hold_a_secret() {
+    let with = |args: &str| {
+        imported(&format!(
+            r#"{{"permissions": {{"allow": ["mcp__db"]}}, "mcpServers": {{"db": {{"command": "db", "args": [{args}]}}}}}}"#
+        ))
+    };
+    for args in [r#""postgres://app:hunter2@db""#, r#""--api-key", "hunter2""#, r#""--token=hunter2""#] {
+        let yaml = with(args);
+        assert!(yaml.contains("may hold a secret") && !yaml.contains("hunter2"), "{yaml}");
+    }
+    assert!(with(r#""-y", "@example/auth-server""#).contains("@example/auth-server"));
+}

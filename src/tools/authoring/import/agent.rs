@@ -126,10 +126,20 @@ fn allow_rules(source: &Value) -> impl Iterator<Item = &str> {
 /// A policy is committed and printed, so it gets no value that may be a secret.
 fn variable(_: &Value, name: &str, value: &Value) -> Result<Value, String> {
     let text = value.as_str().map_or(value.to_string(), str::to_owned);
-    match is_secret_name(name) || text.contains("://") && text.contains(['@', '?']) {
+    match is_secret_name(name) || is_url_with_login(&text) {
         true => Err("it may hold a secret; name it as a rule's `credential`, or in env.pass".into()),
         false => Ok(text.into()),
     }
+}
+
+fn is_url_with_login(text: &str) -> bool {
+    text.contains("://") && text.contains(['@', '?'])
+}
+
+/// For `--api-key`, `TOKEN=…` or a database's URL.
+fn may_hold_secret(argument: &str) -> bool {
+    let name = argument.split_once('=').map(|(name, _)| name).or(argument.strip_prefix('-'));
+    name.is_some_and(is_secret_name) || is_url_with_login(argument)
 }
 
 /// Every tool of a policy's server is allowed, so a server comes over only with the tools that the source allows.
@@ -139,6 +149,9 @@ fn server(source: &Value, name: &str, server: &Value) -> Result<Value, String> {
     let Some(url) = server["url"].as_str() else {
         let variables = server["env"].as_object().into_iter().flatten();
         variables.into_iter().try_for_each(|(name, value)| variable(source, name, value).map(drop))?;
+        if server["args"].as_array().into_iter().flatten().filter_map(Value::as_str).any(may_hold_secret) {
+            return Err("its `args` may hold a secret; add it under agent.mcp_servers by hand".into());
+        }
         let is_allowed = tools.contains(&"*") || allow_rules(source).any(|rule| rule == whole);
         let why = format!("a policy would allow all of its tools, and permissions.allow does not have `{whole}`");
         return if is_allowed { Ok(server.clone()) } else { Err(why) };
