@@ -83,6 +83,10 @@ impl Checker {
             }
             ActionRequest::Labels(NewLabels { labels }) => {
                 let labels = self.labels(labels)?;
+                // Lists that differ only in order or repeats would each cost a call of the forge, without a limit.
+                if labels.iter().all(|label| self.accepted_labels().any(|earlier| earlier == label)) {
+                    return Ok(false);
+                }
                 self.target()?.map(|target| Post::Labels { target, labels })
             }
             ActionRequest::Issue(NewIssue { title, body }) => {
@@ -139,17 +143,21 @@ impl Checker {
             let (label, allowed) = (clip(label, 100), grant.allow.join(", "));
             return Err(format!("the label `{label}` is not allowed. These are: {allowed}"));
         }
-        let earlier = self.accepted.iter().flat_map(|request| match request {
-            ActionRequest::Labels(earlier) => earlier.labels.as_slice(),
-            _ => &[],
-        });
-        match earlier.map(Untrusted::raw).chain(wanted.iter().copied()).collect::<BTreeSet<_>>().len() {
+        match self.accepted_labels().chain(wanted.iter().copied()).collect::<BTreeSet<_>>().len() {
             _ if wanted.is_empty() => Err("the list of labels is empty".to_owned()),
             count if count > grant.max as usize => {
                 Err(format!("that would be {count} labels, and actions.labels.max is {}", grant.max))
             }
             _ => Ok(wanted.into_iter().map(str::to_owned).collect()),
         }
+    }
+
+    fn accepted_labels(&self) -> impl Iterator<Item = &str> {
+        let lists = self.accepted.iter().flat_map(|request| match request {
+            ActionRequest::Labels(earlier) => earlier.labels.as_slice(),
+            _ => &[],
+        });
+        lists.map(Untrusted::raw)
     }
 
     fn count(&self, request: &ActionRequest, grant: &str, max: Option<u32>) -> Result<(), String> {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::check::{Checker, Scope};
 use super::diff::Diff;
 use super::{Server, text, tools};
+use crate::base::action::{ActionRequest, NewLabels};
 use crate::base::event::Collected;
 use crate::base::secrets::{Decoys, Secrets};
 use crate::boundary::gateway::LocalMcp;
@@ -40,6 +41,18 @@ fn a_label_matches_whole_and_a_star_admits_no_markup() {
     for label in ["Bug", "bugs", "debug", "area/@all", "area/a,b", "area/a ", "area/a\n", &"area/".repeat(11)] {
         assert!(!labels.allows(label), "{label}");
     }
+}
+
+#[test]
+fn a_list_that_adds_no_label_is_a_repeat() {
+    let grants = parse_policy("p", b"version: 1\nactions: {labels: {allow: [a, b], max: 2}}").unwrap().actions;
+    let secrets = Arc::new(Secrets::new(Vec::new(), &Decoys::fresh().unwrap()).unwrap());
+    let mut checker = Checker::new(grants, Scope::PrintOnly, secrets);
+    let is_new = ["a", "a a", "a b", "b a", "b"].map(|labels| {
+        let labels = labels.split(' ').map(Into::into).collect();
+        checker.accept(&ActionRequest::Labels(NewLabels { labels })).ok().unwrap()
+    });
+    assert_eq!(is_new, [true, false, true, false, false]);
 }
 
 #[test]
