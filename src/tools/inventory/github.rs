@@ -14,6 +14,8 @@ use crate::base::shell;
 
 /// Local actions and workflows can call each other in ways that multiply.
 const MAX_CALLS: usize = 10_000;
+/// Each level is a recursion. GitHub itself allows far fewer.
+const MAX_CALL_DEPTH: usize = 50;
 /// These run with the repository's secrets on behalf of anyone.
 const PRIVILEGED_TRIGGERS: &str = "pull_request_target issue_comment issues workflow_run discussion discussion_comment";
 const PULL_REQUEST_REFS: &[&str] =
@@ -120,6 +122,11 @@ impl Walk<'_> {
         self.calls += 1;
         if self.calls > MAX_CALLS {
             return self.repository.skip(format!("more than {MAX_CALLS} calls of local actions and workflows"), true);
+        }
+        if self.open.len() >= MAX_CALL_DEPTH {
+            return self
+                .repository
+                .skip(format!("local actions and workflows nest deeper than {MAX_CALL_DEPTH} levels"), true);
         }
         self.called.insert(source.path.clone());
         self.open.push(source.path.clone());

@@ -40,8 +40,7 @@ pub fn scan(repository: &Repository) -> Vec<Found> {
         pipeline.load(&root, &Node::default());
         for name in pipeline.job_names() {
             found.extend(pipeline.scan_job(name));
-            let children = pipeline.setting(name, "trigger").map(|(_, trigger)| trigger.get("include").items());
-            roots.extend(children.unwrap_or_default().iter().filter_map(local_path).map(str::to_owned));
+            roots.extend(pipeline.children(name));
         }
         found.extend(pipeline.scan_templates());
     }
@@ -104,6 +103,23 @@ impl<'r> Pipeline<'r> {
             }
             _ => vec![pattern.to_owned()],
         }
+    }
+
+    /// The files of the child pipelines that a job starts.
+    fn children(&self, name: &str) -> Vec<String> {
+        let Some((source, trigger)) = self.setting(name, "trigger") else { return Vec::new() };
+        let mut paths = Vec::new();
+        for include in trigger.get("include").items() {
+            match local_path(include) {
+                Some(path) => paths.push(path.to_owned()),
+                None => {
+                    let place = format!("{}:{}", source.path, include.line);
+                    self.repository
+                        .skip(format!("{place}: this child pipeline is generated, or in another project"), false);
+                }
+            }
+        }
+        paths
     }
 
     fn job_names(&self) -> BTreeSet<&str> {

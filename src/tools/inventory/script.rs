@@ -8,6 +8,7 @@ use super::repository::{Repository, Source};
 use super::{flags, harness};
 use crate::base::document::Node;
 use crate::base::shell::{self, Command};
+use crate::base::verdict::Failure;
 
 const MAX_SCRIPT_DEPTH: usize = 8;
 const MAX_FOLLOWED: usize = 1000;
@@ -131,11 +132,9 @@ impl Scan<'_> {
             return true;
         }
         let (extension, before) = (path.rsplit('.').next().unwrap_or_default(), self.found.len());
-        let text = match self.repository.text(&path) {
-            outcome if extension == "sh" => self.repository.or_record(outcome),
-            outcome => outcome.ok(),
-        };
-        let text = text.unwrap_or_default();
+        // Any other file may be a binary or a bundle, which is not broken.
+        let skip = |failure: &Failure| self.repository.skip(failure.reason.clone(), extension == "sh");
+        let text = self.repository.text(&path).inspect_err(skip).unwrap_or_default();
         let shebang = text.lines().next().filter(|line| line.starts_with("#!"));
         if extension == "sh" || shebang.is_some_and(|line| line.split_whitespace().any(shell::is_shell)) {
             self.shell_file(&path, &text, args, wrapper, depth);

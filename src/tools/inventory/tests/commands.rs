@@ -128,3 +128,9 @@ fn under_cordon_the_flag_or_else_the_policy_names_the_agent() {
     let found = ["--prompt x", "--agent gemini --prompt x", "--agent=claude --prompt x", "-- make"].map(agent);
     assert_eq!(found, [Agent::Codex, Agent::Gemini, Agent::ClaudeCode, Agent::Command]);
 }
+
+#[test]
+fn a_program_that_cannot_be_read_is_listed() {
+    let found = inventory(&[(WORKFLOW, &workflow_running("./ci/agent")), ("ci/agent", "#!/bin/sh\nclaude -p x\n\0")]);
+    assert!(found.unread[0].reason.starts_with("ci/agent:3:") && !found.unread[0].error);
+}

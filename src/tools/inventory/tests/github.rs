@@ -144,3 +144,11 @@ fn a_copy_of_cordons_action_is_a_boundary_and_publishing_is_no_agent() {
 fn a_file_that_parses_but_is_no_workflow_is_reported() {
     assert!(inventory(&[(WORKFLOW, "on: push\njobs: claude -p x")]).unread[0].reason.contains("no map of `jobs`"));
 }
+
+#[test]
+fn a_long_chain_of_actions_ends_at_a_stated_limit() {
+    let action = |n: usize| (format!("a{n:02}/action.yml"), format!("runs: {{steps: [{{uses: ./a{:02}}}]}}", n + 1));
+    let files: Vec<_> = (0..60).map(action).collect();
+    let found = inventory(&files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect::<Vec<_>>());
+    assert!(found.unread.iter().any(|unread| unread.error && unread.reason.contains("deeper than 50 levels")));
+}

@@ -91,3 +91,9 @@ fn a_folded_command_is_placed_on_its_own_first_line() {
     let pipeline = "a:\n  script:\n    - npm install claude\n    - >\n      claude\n      -p x\n";
     assert_eq!(places(&inventory(&[(PIPELINE, pipeline)])), [".gitlab-ci.yml:5 a"]);
 }
+
+#[test]
+fn a_child_pipeline_from_elsewhere_is_listed_as_not_read() {
+    let found = inventory(&[(PIPELINE, "a:\n  trigger: {include: [{artifact: made.yml, job: make}]}\n")]);
+    assert!(found.unread[0].reason.starts_with(".gitlab-ci.yml:2: this child pipeline") && !found.unread[0].error);
+}
