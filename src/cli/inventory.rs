@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::base::console::{self, Stream};
 use crate::base::verdict::{Result, Step};
+use crate::report;
 use crate::tools::inventory::{scan, table};
 
 const EXAMPLES: &str = "\
@@ -32,8 +33,7 @@ pub fn execute(args: &Arguments) -> Result<u8> {
     if args.json {
         let json = serde_json::to_string_pretty(&inventory).or_invalid("print the inventory")?;
         inventory.unread.iter().filter(|unread| unread.error).for_each(|unread| console::warn(&unread.reason));
-        // Still the same JSON, but no workflow command in a CI log.
-        console::write(Stream::Out, &format!("{}\n", json.replace("##[", "##\\u005b")));
+        console::write(Stream::Out, &format!("{}\n", report::json::for_log(&json)));
     } else {
         table::render(&inventory).iter().for_each(|line| line.print(Stream::Out));
     }

@@ -2,6 +2,7 @@
 
 mod directory;
 mod fold;
+pub mod json;
 pub mod junit;
 pub mod log;
 pub mod markdown;

@@ -9,7 +9,7 @@ use crate::base::host::Environment;
 use crate::base::secrets::random_token;
 use crate::base::text::{Untrusted, clip, inert};
 use crate::base::verdict::{Failure, Result, Step, Verdict};
-use crate::report::{Report, ReportDir, markdown};
+use crate::report::{Report, ReportDir, json, markdown};
 
 /// The runner shows ten annotations of each kind for a step, of 4,096 characters each.
 const MAX_ANNOTATIONS: usize = 10;
@@ -65,7 +65,7 @@ fn outputs(report: &Report, directory: &Path) -> Result<String> {
         ("changed", (!report.changes.files.is_empty()).to_string()),
         ("denials", report.denial_count.to_string()),
         ("cost-usd", report.agent.cost_usd.map(|cost| cost.to_string()).unwrap_or_default()),
-        ("result", report.result.as_ref().map(one_line_json).unwrap_or_default()),
+        ("result", report.result.as_ref().map(|result| json::for_log(&result.to_string())).unwrap_or_default()),
     ];
     // Chosen after the agent has ended, so no answer can hold it.
     let delimiter = format!("cordon_{}", random_token(32)?);
@@ -75,14 +75,6 @@ fn outputs(report: &Report, directory: &Path) -> Result<String> {
         false => format!("{name}={value}\n"),
     });
     Ok(lines.chain([block("answer", &clip(&inert(answer), MAX_ANSWER_BYTES))]).collect())
-}
-
-/// The same value with only printable ASCII, and no `##[`, which a runner obeys if a later step prints it.
-fn one_line_json(value: &serde_json::Value) -> String {
-    let escape = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect::<String>();
-    let ascii: String =
-        value.to_string().chars().map(|c| if matches!(c, ' '..='~') { c.into() } else { escape(c) }).collect();
-    ascii.replace("##[", "#\\u0023[")
 }
 
 fn annotations(report: &Report) -> String {
