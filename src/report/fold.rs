@@ -156,8 +156,8 @@ impl Report {
     }
 }
 
-fn list_once<T: PartialEq>(list: &mut Vec<T>, item: T, most: usize) {
-    if list.len() < most && !list.contains(&item) {
+fn list_once<T: PartialEq>(list: &mut Vec<T>, item: T, max: usize) {
+    if list.len() < max && !list.contains(&item) {
         list.push(item);
     }
 }

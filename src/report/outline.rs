@@ -89,7 +89,11 @@ fn table<T>(header: &'static [&'static str], items: &[T], row: impl Fn(&T) -> Ve
     let rows: Vec<_> = items.iter().take(MAX_ROWS).map(row).collect();
     let left_out = items.len() - rows.len();
     let table = (!rows.is_empty()).then_some(Block::Table { header, rows });
-    table.into_iter().chain((left_out > 0).then(|| line(format!("{left_out} more are in report.json.")))).collect()
+    table.into_iter().chain(more_in_report(left_out)).collect()
+}
+
+fn more_in_report(left_out: usize) -> Option<Block> {
+    (left_out > 0).then(|| line(format!("{left_out} more are in report.json.")))
 }
 
 fn section(heading: impl Into<String>, blocks: Vec<Block>) -> Vec<Block> {
@@ -280,7 +284,7 @@ fn timeline(report: &Report) -> Vec<Block> {
     let Timeline { steps, left_out } = &report.timeline;
     let table = Block::Table { header: &["At", "Call", "Subagent", "Outcome"], rows: steps.iter().map(row).collect() };
     let cut = (*left_out > 0).then(|| line(format!("{left_out} more calls are in transcript.jsonl.")));
-    let title = format!("Timeline ({})", steps.len() as u64 + left_out);
+    let title = format!("Timeline ({})", left_out.saturating_add(steps.len() as u64));
     (!steps.is_empty())
         .then(|| Block::Folded { title, blocks: [table].into_iter().chain(cut).collect() })
         .into_iter()
@@ -308,5 +312,9 @@ fn warnings(report: &Report) -> Vec<Block> {
         line(format!("The decoy {} showed in {place}: the agent looked at it.", sighting.label))
     });
     let others = report.warnings.iter().map(|warning| Block::Line(warning.clipped(1000)));
-    section("Warnings", looked.chain(others).take(MAX_ROWS).collect())
+    let mut blocks: Vec<_> = looked.chain(others).collect();
+    let left_out = blocks.len().saturating_sub(MAX_ROWS);
+    blocks.truncate(MAX_ROWS);
+    blocks.extend(more_in_report(left_out));
+    section("Warnings", blocks)
 }

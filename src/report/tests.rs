@@ -77,6 +77,12 @@ fn a_summary_over_its_limit_keeps_the_verdict() {
 }
 
 #[test]
+fn warnings_that_are_left_out_are_counted() {
+    let report = Report { warnings: vec!["careful".into(); 53], ..stopped_run() };
+    assert!(terminal::render(&report).iter().any(|line| line.text().contains("3 more are in report.json")));
+}
+
+#[test]
 fn endless_hosts_fold_into_one_row() {
     let mut report = stopped_run();
     for n in 0..3000 {
