@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::checkout;
 use crate::base::host::{Environment, Git};
 use crate::base::verdict::{Failure, Result, Step};
 use crate::trust::{Login, Mirror};
@@ -75,10 +76,7 @@ struct Fetcher<'a> {
 impl<'a> Fetcher<'a> {
     /// Borrows the checkout's objects, so that only what it lacks is fetched.
     fn new(mirror: Mirror, root: &Path, git: &Git, wanted: &'a Wanted) -> io::Result<Self> {
-        let ask = |args: &[&str]| {
-            let answer = Git::output(git.in_checkout(root).env("GIT_DIR", root.join(".git")).args(args))?;
-            io::Result::Ok(String::from_utf8_lossy(&answer).trim().to_owned())
-        };
+        let ask = |args: &[&str]| checkout::ask(git, root, args);
         let remote_branch = format!("refs/remotes/origin/{}", wanted.base_branch);
         mirror.run(&["check-ref-format", &remote_branch]).map_err(|_| io::Error::other("that is no branch's name"))?;
         let common = root.join(ask(&["rev-parse", "--git-common-dir"])?);
@@ -147,9 +145,8 @@ impl<'a> Fetcher<'a> {
             return Ok(());
         }
         let commit = self.mirror.run(&["cat-file", "commit", &self.checked_out])?;
-        let headers = commit.lines().take_while(|line| !line.is_empty());
         let fetched = self.mirror.run(&["rev-list", BASE, HEAD])?;
-        if headers.filter_map(|line| line.strip_prefix("parent ")).all(|parent| fetched.contains(parent)) {
+        if checkout::parents(&commit).all(|parent| fetched.contains(parent)) {
             shallow.remove(&self.checked_out);
             let file = self.mirror.path().join("shallow");
             return if shallow.is_empty() { fs::remove_file(file) } else { fs::write(file, lines(&shallow)) };
@@ -172,8 +169,9 @@ impl<'a> Fetcher<'a> {
 
     /// Only then can a deeper fetch of the base help the checkout's commit.
     fn merges_the_head(&self) -> io::Result<bool> {
-        let parent = format!("\nparent {}\n", self.mirror.run(&["rev-parse", HEAD])?);
-        Ok(self.mirror.run(&["cat-file", "commit", &self.checked_out])?.contains(&parent))
+        let head = self.mirror.run(&["rev-parse", HEAD])?;
+        let commit = self.mirror.run(&["cat-file", "commit", &self.checked_out])?;
+        Ok(checkout::parents(&commit).any(|parent| parent == head))
     }
 
     fn finish(self) -> io::Result<History> {

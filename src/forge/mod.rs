@@ -3,6 +3,7 @@
 //! `interface` says what a forge must do, and `github` and `gitlab` do it.
 
 pub mod actions;
+mod checkout;
 mod comment;
 pub mod context;
 mod facts;

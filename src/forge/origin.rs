@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::atomic::Ordering;
 
-use super::Ci;
+use super::{Ci, checkout};
 use crate::base::action::Origin;
 use crate::base::console;
 use crate::base::host::Git;
@@ -58,16 +58,12 @@ impl Ci {
         })
     }
 
-    /// The parents come from the commit's text, since a shallow checkout hides them from every other command.
+    /// The checkout's commit and its parents.
     fn checked_out(&self, root: &Path) -> Option<(Untrusted, Vec<Untrusted>)> {
         let git = Git::find(&self.env, root).ok()?;
-        let ask = |args: &[&str]| {
-            let answer = Git::output(git.in_checkout(root).env("GIT_DIR", root.join(".git")).args(args)).ok()?;
-            Some(String::from_utf8_lossy(&answer).trim().to_owned())
-        };
+        let ask = |args: &[&str]| checkout::ask(&git, root, args).ok();
         let commit = ask(&["rev-parse", "--verify", "HEAD^{commit}"])?;
         let text = ask(&["cat-file", "commit", &commit])?;
-        let parents = text.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.strip_prefix("parent "));
-        Some((commit.into(), parents.map(Into::into).collect()))
+        Some((commit.into(), checkout::parents(&text).map(Into::into).collect()))
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use url::Url;
 
+use super::checkout;
 use crate::base::host::{Environment, Git};
 use crate::base::text::markdown::Target;
 use crate::report::Report;
@@ -41,10 +42,7 @@ impl Site {
         let current = std::env::current_dir().ok()?;
         let root = trust::root_of(&current)?;
         let git = Git::find(env, root).ok()?;
-        let ask = |args: &[&str]| {
-            let answer = Git::output(git.in_checkout(root).env("GIT_DIR", root.join(".git")).args(args)).ok()?;
-            Some(String::from_utf8_lossy(&answer).trim().to_owned())
-        };
+        let ask = |args: &[&str]| checkout::ask(&git, root, args).ok();
         let origin = ask(&["config", "--get", "remote.origin.url"])?;
         origin.trim_end_matches(".git").ends_with(self.home.path().trim_matches('/')).then_some(())?;
         let files = ask(&["ls-tree", "-r", "-z", "--name-only", "HEAD"])?;
