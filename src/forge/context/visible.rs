@@ -1,5 +1,6 @@
 //! Leaves of a comment what a person sees on the forge's page.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
@@ -36,16 +37,18 @@ fn without_selectors(text: &str) -> String {
 
 fn without_hidden_markup(text: &str) -> String {
     let mut parser = Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_FOOTNOTES).into_offset_iter();
-    let (mut code, mut targets, mut is_in_code) = (Vec::new(), Vec::new(), false);
+    let (mut code, mut targets, mut is_in_code) = (Vec::new(), HashSet::new(), false);
     for (event, range) in parser.by_ref() {
         match event {
             Event::Code(_) => code.push(range),
             Event::Text(_) if is_in_code => code.push(range),
-            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => targets.push(dest_url),
+            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
+                _ = targets.insert(dest_url.into_string())
+            }
             event => is_in_code = matches!(event, Event::Start(Tag::CodeBlock(_))),
         }
     }
-    let unused = parser.reference_definitions().iter().filter(|(_, definition)| !targets.contains(&definition.dest));
+    let unused = parser.reference_definitions().iter().filter(|(_, definition)| !targets.contains(&*definition.dest));
     let mut hidden: Vec<_> = unused.map(|(_, definition)| definition.span.clone()).collect();
     hidden.extend(comments(text, &code));
     hidden.sort_by_key(|range| range.start);
