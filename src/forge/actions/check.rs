@@ -83,10 +83,6 @@ impl Checker {
             }
             ActionRequest::Labels(NewLabels { labels }) => {
                 let labels = self.labels(labels)?;
-                // Lists that differ only in order or repeats would each cost a call of the forge, without a limit.
-                if labels.iter().all(|label| self.accepted_labels().any(|earlier| earlier == label)) {
-                    return Ok(false);
-                }
                 self.target()?.map(|target| Post::Labels { target, labels })
             }
             ActionRequest::Issue(NewIssue { title, body }) => {
@@ -99,6 +95,13 @@ impl Checker {
         self.accepted.push(request.clone());
         self.checked.extend(post.map(Checked));
         Ok(true)
+    }
+
+    /// Whether it asks only for labels that have been asked for already.
+    pub fn adds_no_label(&self, request: &ActionRequest) -> bool {
+        let ActionRequest::Labels(NewLabels { labels }) = request else { return false };
+        let is_known = |label: &Untrusted| self.accepted_labels().any(|earlier| earlier == label.raw());
+        !labels.is_empty() && labels.iter().all(is_known)
     }
 
     pub fn accepted(&self) -> &[ActionRequest] {

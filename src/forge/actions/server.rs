@@ -60,6 +60,10 @@ impl Server {
     fn accept(&self, request: ActionRequest) -> Result<bool, String> {
         // Held until the event is out, so that the report has the actions in the checker's order.
         let mut checker = self.checker();
+        // Lists that differ only in order or repeats would each cost a call of the forge, without a limit.
+        if checker.adds_no_label(&request) {
+            return Ok(false);
+        }
         match checker.accept(&request) {
             Ok(true) => self.events.emit(Event::ActionAsked { request }),
             Ok(false) => return Ok(false),

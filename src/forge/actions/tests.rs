@@ -44,15 +44,20 @@ fn a_label_matches_whole_and_a_star_admits_no_markup() {
 }
 
 #[test]
-fn a_list_that_adds_no_label_is_a_repeat() {
+fn a_list_that_adds_no_label_is_a_repeat_to_the_agent_but_a_report_may_have_one() {
     let grants = parse_policy("p", b"version: 1\nactions: {labels: {allow: [a, b], max: 2}}").unwrap().actions;
     let secrets = Arc::new(Secrets::new(Vec::new(), &Decoys::fresh().unwrap()).unwrap());
-    let mut checker = Checker::new(grants, Scope::PrintOnly, secrets);
-    let is_new = ["a", "a a", "a b", "b a", "b"].map(|labels| {
-        let labels = labels.split(' ').map(Into::into).collect();
-        checker.accept(&ActionRequest::Labels(NewLabels { labels })).ok().unwrap()
+    let checker = || Checker::new(grants.clone(), Scope::PrintOnly, secrets.clone());
+    let asked = Arc::new(Collected::default());
+    let (server, mut publishing) = (Server::new(tools::granted(&grants), checker(), asked.clone()), checker());
+    let counts = ["a", "a a", "a b", "b a", "b"].map(|list| {
+        let labels: Vec<_> = list.split(' ').map(Into::into).collect();
+        let params = json!({ "name": "add_labels", "arguments": { "labels": labels } });
+        server.answer(json!({ "id": 1, "method": "tools/call", "params": params }));
+        assert_eq!(publishing.accept(&ActionRequest::Labels(NewLabels { labels })).ok(), Some(true));
+        asked.events().len()
     });
-    assert_eq!(is_new, [true, false, true, false, false]);
+    assert_eq!(counts, [1, 1, 2, 2, 2]);
 }
 
 #[test]
