@@ -100,6 +100,8 @@ pub struct ApiError {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
     NotFound,
+    /// The token is wrong, or may not do this.
+    Forbidden,
     /// Any other 4xx status.
     Refused,
     RateLimited,

@@ -77,11 +77,10 @@ impl<'a> Sender<'a> {
     }
 
     fn explain(&self, error: ApiError) -> Failure {
-        let is_access = ["answered 401", "answered 403"].iter().any(|status| error.failure.reason.contains(status));
-        if is_access || error.kind == ErrorKind::NotFound {
-            return error.or_fix(self.writer.write_access_fix());
+        match error.kind {
+            ErrorKind::Forbidden | ErrorKind::NotFound => error.or_fix(self.writer.write_access_fix()),
+            _ => error.failure,
         }
-        error.failure
     }
 
     fn deliveries(&self, actions: Vec<Checked>) -> Vec<Delivery> {

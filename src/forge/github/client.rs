@@ -118,7 +118,9 @@ impl Client for GithubClient {
     fn account(&self) -> Call<'_, Account> {
         Box::pin(async move {
             match self.rest.get::<User>(&format!("{}/user", self.prefix)).await {
-                Err(error) if matches!(error.kind, ErrorKind::Refused | ErrorKind::NotFound) => self.app_login().await,
+                Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::Refused | ErrorKind::NotFound) => {
+                    self.app_login().await
+                }
                 user => user.map(|user| user.login),
             }
             .map(Account)

@@ -40,6 +40,7 @@ impl Reply {
         let kind = match self.status {
             status if status.is_success() => return Ok(()),
             StatusCode::NOT_FOUND => ErrorKind::NotFound,
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => ErrorKind::Forbidden,
             status if status.is_client_error() => ErrorKind::Refused,
             status if status.is_server_error() => ErrorKind::Uncertain,
             _ => ErrorKind::Unexpected,
