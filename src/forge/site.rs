@@ -44,8 +44,24 @@ impl Site {
         let git = Git::find(env, root).ok()?;
         let ask = |args: &[&str]| checkout::ask(&git, root, args).ok();
         let origin = ask(&["config", "--get", "remote.origin.url"])?;
-        origin.trim_end_matches(".git").ends_with(self.home.path().trim_matches('/')).then_some(())?;
+        self.is_at(&origin).then_some(())?;
         let files = ask(&["ls-tree", "-r", "-z", "--name-only", "HEAD"])?;
         Some((ask(&["rev-parse", "HEAD"])?, files.split('\0').map(str::to_owned).collect()))
+    }
+
+    /// The host is not compared, since a runner may clone by another name or through a mirror.
+    fn is_at(&self, remote: &str) -> bool {
+        let before_path = remote.trim_end_matches(".git").strip_suffix(self.home.path().trim_matches('/'));
+        before_path.is_some_and(|before| before.ends_with(['/', ':']))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_remote_is_the_repository_only_if_the_owners_whole_name_matches() {
+        let site = super::Site::new("https://forge.example.com/acme/app", "").unwrap();
+        let remotes = ["https://forge.example.com/acme/app", "git@forge.example.com:acme/app.git", "/not-acme/app"];
+        assert_eq!(remotes.map(|remote| site.is_at(remote)), [true, true, false]);
     }
 }
