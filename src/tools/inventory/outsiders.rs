@@ -136,7 +136,8 @@ fn stops_outsiders(condition: &str, trigger: &str, depth: usize) -> bool {
     } else if let Some(action) = condition.strip_prefix("github.event.action==") {
         among(MEMBERS_ACTIVITY, action.trim_matches('\''))
     } else if has(&[".fork"]) {
-        is_negated && matches!(trigger, "pull_request_target" | "workflow_run" | "workflow_call")
+        let negations = condition.matches('!').count() + condition.matches("false").count();
+        negations % 2 == 1 && matches!(trigger, "pull_request_target" | "workflow_run" | "workflow_call")
     } else {
         let admits_strangers = has(&["none", "contributor", "first_time"]) && has(&["author_association"]);
         let compares_two = condition.matches("user.login").count() + condition.matches("github.actor").count() > 1;
