@@ -3,13 +3,14 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
+use crate::agents;
 use crate::base::console;
 use crate::base::document::{self, MAX_BYTES};
 use crate::base::host::Environment;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::forge::{self, Ci};
 use crate::policy::network::Ask;
-use crate::policy::{Policy, risks};
+use crate::policy::{JailKind, Policy, risks};
 use crate::report::{self, Report, ReportDir};
 use crate::tools::authoring::{import::import, suggest::suggest};
 use crate::trust::TrustedFiles;
@@ -116,10 +117,19 @@ fn check(named: Option<&Path>, strict: bool) -> Result<u8> {
         Some(file) => format!("{} is valid. With its defaults, it reads:", file.raw()),
         None => format!("There is no {}, so the built-in strict policy applies:", Policy::DEFAULT_FILE),
     });
-    console::say(policy.to_yaml()?);
+    console::say(with_defaults(&policy)?);
     let risks = risks::of(&policy);
     risks.iter().for_each(|risk| console::warn(&risk.message));
     Ok(u8::from(strict && !risks.is_empty()))
+}
+
+/// Leaves out the one default that a run may go without, but refuses to once it is written down.
+fn with_defaults(policy: &Policy) -> Result<String> {
+    let can_nest = policy.jail == JailKind::Bubblewrap && agents::named(policy.agent.name).needs.nesting;
+    match can_nest || policy.written.contains("agent.builtin_sandbox") {
+        true => policy.to_yaml(),
+        false => Ok(policy.to_yaml()?.replacen("\n  builtin_sandbox: required\n", "\n", 1)),
+    }
 }
 
 fn explain(policy: &Policy, method: &str, url: &str) -> Result<u8> {

@@ -46,6 +46,18 @@ fn check_prints_a_policy_on_stdout_and_warnings_on_stderr() {
 }
 
 #[test]
+fn check_prints_no_default_that_would_stop_a_run_if_it_were_written_down() {
+    let runner = Runner::new();
+    for (policy, has_sandbox) in
+        [("agent: {name: codex}", true), ("agent: {name: gemini}", false), ("jail: landlock", false)]
+    {
+        runner.policy(policy);
+        let printed = runner.cordon(&["policy", "check"]).exits(0).stdout;
+        assert_eq!(printed.contains("builtin_sandbox"), has_sandbox, "{printed}");
+    }
+}
+
+#[test]
 fn explain_names_the_deciding_rule_and_exits_by_the_decision() {
     let runner = Runner::new();
     runner.policy(RULES);
