@@ -20,7 +20,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// The policy that runs will use [default: cordon.yml]
+    /// The policy that runs will use [default: the nearest cordon.yml or cordon.yaml]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// The agent that runs will use, in place of the policy's

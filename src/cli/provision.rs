@@ -42,7 +42,7 @@ pub struct Arguments {
     /// Also write /etc/claude-code/managed-settings.json, for jobs that start Claude Code without Cordon
     #[arg(long)]
     managed_settings: bool,
-    /// The policy that runs will use, and that those settings are made from [default: cordon.yml]
+    /// The policy that runs will use, and those settings too [default: the nearest cordon.yml or cordon.yaml]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// Read and write /etc and /proc/sys under this folder, and load nothing into the kernel

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+use crate::base::console;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::forge;
 use crate::policy::{AgentName, Grant, JailKind};
@@ -40,7 +41,7 @@ pub(super) struct Common {
     /// The same from a file; in CI it is read from the trusted commit
     #[arg(long, value_name = "FILE", conflicts_with = "command")]
     prompt_file: Option<PathBuf>,
-    /// The policy [default: cordon.yml, or the built-in strict policy if there is none]
+    /// The policy [default: the nearest cordon.yml or cordon.yaml, or else the built-in strict policy]
     #[arg(long, value_name = "FILE")]
     pub policy: Option<PathBuf>,
     /// A JSON Schema that the answer must match; in CI it is read from the trusted commit
@@ -86,6 +87,9 @@ impl Common {
         actions: ActionOptions,
     ) -> Result<u8> {
         let Self { policy, output_schema, out, agent, agent_path, model, jail, root, grants, .. } = self;
+        if model.is_some() && matches!(task, Task::Command(_)) {
+            console::warn("--model has no effect on a command");
+        }
         // The gateway holds two descriptors per connection, and the usual soft limit is 1024.
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).or_boundary("read the limit on open files")?;
         setrlimit(Resource::RLIMIT_NOFILE, hard.min(65_536).max(soft), hard)
@@ -116,5 +120,8 @@ impl Common {
 
 pub fn execute(Arguments { common, ci, actions }: Arguments) -> Result<u8> {
     let task = common.task().ok_or_else(|| Failure::invalid("give --prompt, --prompt-file or a command after --"))?;
+    if ci.comment_key.is_some() && !ci.comment {
+        console::warn("--comment-key has no effect without --comment");
+    }
     common.run(task, None, ci, actions)
 }

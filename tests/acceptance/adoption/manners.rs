@@ -28,6 +28,14 @@ fn every_command_has_examples_and_the_reference_has_each_of_its_flags() {
 }
 
 #[test]
+fn a_flag_that_has_no_effect_is_named() {
+    let runner = Runner::new();
+    let outcome = runner.cordon(&["run", "--model", "m", "--comment-key", "k", "--", "true"]).ends("passed");
+    outcome.says("--model has no effect on a command").says("--comment-key has no effect without --comment");
+    assert!(!runner.sh("true").log().contains("no effect"));
+}
+
+#[test]
 fn bash_completes_commands_and_flags() {
     let runner = Runner::new();
     runner.write("script", runner.cordon(&["completions", "bash"]).exits(0).stdout);

@@ -197,6 +197,15 @@ fn a_file_in_the_checkout_does_not_shadow_a_binary_on_the_path() {
 
 #[test]
 #[ignore = "needs act"]
+fn an_input_that_has_no_effect_is_named() {
+    let run = act(&mut Runner::new(), json!({ "command": "true", "title": "t" }));
+    let warnings = run.events.iter().map(|event| event["msg"].to_string()).filter(|said| said.contains("no effect"));
+    let warnings: Vec<_> = warnings.collect();
+    assert!(run.passed && !warnings.is_empty() && warnings.iter().all(|said| said.contains("title")), "{warnings:?}");
+}
+
+#[test]
+#[ignore = "needs act"]
 fn an_input_that_makes_no_sense_fails_the_step_by_name() {
     for (inputs, cause) in [
         (json!({ "command": "true", "comment": "yes" }), "comment must be true or false"),
