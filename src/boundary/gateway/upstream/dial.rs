@@ -177,7 +177,7 @@ impl Dialer {
 /// One bad address refuses the name: whoever controls its DNS also controls the order.
 fn check(addresses: &[IpAddr], own: &[IpAddr], may_be_local: bool) -> Result<(), Refused> {
     addresses.iter().try_for_each(|&address| match AddressKind::of(address, own) {
-        AddressKind::Reserved => Err(Refused::forbidden("the host has a connection-local or metadata address")),
+        AddressKind::Reserved => Err(Refused::forbidden("the host has a link-local or metadata address")),
         AddressKind::Local if !may_be_local => Err(Refused::forbidden(
             "the host has an address of the runner itself, which only network.resolve can allow",
         )),
