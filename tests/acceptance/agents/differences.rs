@@ -191,6 +191,7 @@ fn a_budget_is_said_not_to_hold_and_tokens_stand_in() {
     );
     runner.set("OPENAI_PROJECT", "proj_of_the_runner");
     runner.set("OPENAI_API_VERSION", "1");
+    runner.set("CODEX_API_KEY", "the-key-that-comes-first");
     let outcome = runner.play(bash_turns(&["true", "true", "true"])).ends("limit_reached");
     let summary = outcome.file("summary.md");
     assert!(
@@ -199,6 +200,7 @@ fn a_budget_is_said_not_to_hold_and_tokens_stand_in() {
     );
     assert!(runner.sent().contains(r#""effort":"xhigh""#));
     assert_eq!(runner.model_requests()[0].headers["openai-project"], "proj_of_the_runner");
+    assert_eq!(runner.model_requests()[0].headers["authorization"], "Bearer the-key-that-comes-first");
 }
 
 #[test]
