@@ -1,9 +1,13 @@
 //! Undoes percent-encoding, and the backslash escapes of JSON and C strings, in a stream.
 
+use std::borrow::Cow;
+
 use super::{Below, Depth, Search};
 
 /// Text further than this from any escape reads the same as it did, and is not searched again.
 const REACH: usize = 1024;
+/// An escape that is this close to the last one is sought without a call of `memchr`.
+const BLOCK: usize = 16;
 
 #[derive(Clone, Copy)]
 pub(super) enum Syntax {
@@ -33,16 +37,31 @@ impl Syntax {
         if text.first() == Some(&self.marker()) { Some(0) } else { memchr::memchr(self.marker(), text) }
     }
 
-    /// Appends text that holds no escape.
-    fn copy(self, text: &[u8], to: &mut Vec<u8>) {
-        let start = to.len();
-        to.extend_from_slice(text);
-        if matches!(self, Self::Form) {
-            memchr::memchr_iter(b'+', text).for_each(|at| to[start + at] = b' ');
+    /// A plus is part of no escape, so it can be replaced first.
+    fn with_spaces(self, text: &[u8]) -> Cow<'_, [u8]> {
+        match matches!(self, Self::Form) && memchr::memchr(b'+', text).is_some() {
+            true => text.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect(),
+            false => text.into(),
         }
     }
 
+    /// Decodes the start of `text` for as long as its escapes are close together, and returns the rest.
+    fn decode_dense<'a>(self, mut text: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
+        while let Some(block) = text.first_chunk::<BLOCK>()
+            && let Some(at) = block.iter().position(|&byte| byte == self.marker())
+            && let Escape::Byte(byte, length) = self.read(&text[at..])
+        {
+            // A copy of a fixed size needs no call either.
+            out.extend_from_slice(block);
+            out.truncate(out.len() - BLOCK + at);
+            out.push(byte);
+            text = &text[at + length..];
+        }
+        text
+    }
+
     /// `text` begins with the marker.
+    #[inline(always)]
     fn read(self, text: &[u8]) -> Escape {
         match (self, text.get(1)) {
             (Self::Percent | Self::Form, _) => number(text, 1, 2),
@@ -58,6 +77,7 @@ impl Syntax {
     }
 }
 
+#[inline(always)]
 fn number(text: &[u8], start: usize, digits: usize) -> Escape {
     let mut value = 0;
     for at in start..start + digits {
@@ -88,13 +108,11 @@ impl Unescaper {
     }
 
     pub(super) fn feed(&mut self, bytes: &[u8], search: &mut Search) {
-        let joined;
-        let mut rest = bytes;
+        let mut text = self.syntax.with_spaces(bytes);
         if !self.cut.is_empty() {
-            joined = [&std::mem::take(&mut self.cut), bytes].concat();
-            rest = &joined;
+            text = [&std::mem::take(&mut self.cut), &*text].concat().into();
         }
-        let mut out = Vec::new();
+        let (mut rest, mut out) = (&*text, Vec::new());
         let (mut from, mut is_first) = (0, true);
         while let Some(at) = self.syntax.next_marker(&rest[from..]).map(|at| from + at) {
             let mut buffer = [0; 4];
@@ -117,7 +135,9 @@ impl Unescaper {
             if is_first && at < REACH && !self.idle.is_empty() {
                 self.replay(search);
             }
-            is_first = false;
+            if std::mem::take(&mut is_first) {
+                out.reserve(self.idle.len() + rest.len());
+            }
             if at > 0 {
                 self.plain(&rest[..at], &mut out);
             }
@@ -125,7 +145,7 @@ impl Unescaper {
                 out.append(&mut self.idle);
             }
             meaning.iter().for_each(|&byte| out.push(byte));
-            (self.near, rest, from) = (REACH, &rest[at + length..], 0);
+            (self.near, rest, from) = (REACH, self.syntax.decode_dense(&rest[at + length..], &mut out), 0);
         }
         self.plain(rest, &mut out);
         self.below.feed(&out, search);
@@ -148,12 +168,12 @@ impl Unescaper {
 
     fn plain(&mut self, text: &[u8], out: &mut Vec<u8>) {
         let (near, far) = text.split_at(self.near.min(text.len()));
-        self.syntax.copy(near, out);
+        out.extend_from_slice(near);
         self.near -= near.len();
         if !far.is_empty() {
             let far = &far[far.len().saturating_sub(REACH)..];
             self.idle.drain(..(self.idle.len() + far.len()).saturating_sub(REACH));
-            self.syntax.copy(far, &mut self.idle);
+            self.idle.extend_from_slice(far);
         }
     }
 }
