@@ -78,7 +78,7 @@ pub fn read_link(parent: impl AsFd, name: &OsStr) -> io::Result<PathBuf> {
     Ok(OsString::from_vec(fs::readlinkat(parent, name, Vec::new())?.into_bytes()).into())
 }
 
-/// The entries of a folder that has just been opened.
+/// The entries of a folder that has just been opened, in the order of their inodes, which spares a disk many jumps.
 pub fn list(folder: &OwnedFd) -> io::Result<Vec<(OsString, FileType)>> {
     let mut buffer = [MaybeUninit::uninit(); 32 * 1024];
     let mut reader = RawDir::new(folder, &mut buffer);
@@ -93,9 +93,10 @@ pub fn list(folder: &OwnedFd) -> io::Result<Vec<(OsString, FileType)>> {
             FileType::Unknown => Stamp::at(folder, name)?.kind(),
             kind => kind,
         };
-        entries.push((name.to_owned(), kind));
+        entries.push((entry.ino(), name.to_owned(), kind));
     }
-    Ok(entries)
+    entries.sort_unstable_by_key(|&(inode, ..)| inode);
+    Ok(entries.into_iter().map(|(_, name, kind)| (name, kind)).collect())
 }
 
 /// Gives the owner `bits` on an entry that is known to be no link, in a tree that nobody else is writing.
