@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::gateway::Setup;
-use super::jail::plan::{self, DECOY_FILE, HOME, Plan};
+use super::jail::plan::{self, DECOY_FILE, HOME, HostEtc, Plan};
 use super::stage::{Scratch, system_config_without_credentials, url_rewrites};
-use crate::base::host::{Environment, Owner, Places};
+use crate::base::host::{Environment, Places};
 use crate::base::secrets::Decoys;
 use crate::base::verdict::{Failure, Result};
 use crate::policy::{JailKind, Policy};
@@ -18,7 +18,7 @@ pub fn plan_jail(
     workspace: &Path,
     scratch: &Scratch,
     decoys: &Decoys,
-    owner: Option<Owner>,
+    etc: HostEtc,
 ) -> Result<Plan> {
     let places = Places::survey(env, workspace, scratch.path());
     let generated = match policy.jail {
@@ -28,7 +28,7 @@ pub fn plan_jail(
     };
     let survey = || {
         let files = gateway.files().into_iter().chain(system_config_without_credentials(workspace, env)?).collect();
-        Plan::survey(plan::PlanOptions { policy, env, places, generated, owner, files })
+        Plan::survey(plan::PlanOptions { policy, env, places, generated, etc, files })
     };
     let (plan, rewrites) = std::thread::scope(|scope| {
         let rewrites = scope.spawn(|| url_rewrites(workspace, env));

@@ -6,10 +6,9 @@ use super::inputs::Inputs;
 use super::session::Session;
 use super::{Task, rehearsal};
 use crate::base::event::Event;
-use crate::base::host::Owner;
 use crate::base::verdict::Result;
 use crate::boundary::gateway::Setup;
-use crate::boundary::jail::Plan;
+use crate::boundary::jail::plan::{HostEtc, Plan};
 use crate::boundary::planning::plan_jail;
 use crate::boundary::probe;
 
@@ -21,14 +20,14 @@ pub(super) struct Boundary {
 }
 
 impl Boundary {
-    pub fn plan(session: &Session, inputs: &Inputs, owner: Option<Owner>) -> Result<Self> {
+    pub fn plan(session: &Session, inputs: &Inputs, etc: HostEtc) -> Result<Self> {
         let (env, policy, scratch) = (&session.env, &inputs.policy, session.scratch()?);
         let credentials = match session.job.task {
             Task::Rehearsal => &rehearsal::with_made_up_credentials(env, policy)?,
             _ => env,
         };
         let gateway = Setup::new(policy, credentials, inputs.extra_roots.clone(), inputs.model.clone())?;
-        let plan = plan_jail(&gateway, policy, env, &session.workspace, scratch, &session.decoys, owner)?;
+        let plan = plan_jail(&gateway, policy, env, &session.workspace, scratch, &session.decoys, etc)?;
         plan.warnings.iter().for_each(|text| session.journal.emit(Event::warning(text.as_str())));
         Ok(Self { plan, gateway, scratch: scratch.path().to_owned(), planted_name: scratch.probe_file_name() })
     }

@@ -26,6 +26,7 @@ use crate::base::console;
 use crate::base::event::Event;
 use crate::base::host;
 use crate::base::verdict::Result;
+use crate::boundary::jail::plan::HostEtc;
 use actions::Actions;
 use boundary::Boundary;
 use copying::Copying;
@@ -54,13 +55,14 @@ async fn pipeline(session: &Session) -> Result<()> {
     let (journal, events) = (&session.journal, session.journal.events());
     session.ci.refuse_roots_from(&session.workspace)?;
     journal.unless_stopped(admit(session)).await?;
+    let etc = host::jail_owner().map(HostEtc::start);
     let inputs = journal.noted(Inputs::read(session))?;
     let actions = journal.unless_stopped(Actions::open(session, &inputs)).await?;
     debug!("read the inputs");
 
-    let owner = host::jail_owner()?;
-    let copying = Copying::start(session, &inputs, owner)?;
-    let Ok(mut boundary) = journal.noted(Boundary::plan(session, &inputs, owner)) else {
+    let etc = etc?;
+    let copying = Copying::start(session, &inputs, etc.owner)?;
+    let Ok(mut boundary) = journal.noted(Boundary::plan(session, &inputs, etc)) else {
         return journal.noted(copying.finish().await).map(drop);
     };
     actions.serve_on(&mut boundary.gateway);
@@ -77,7 +79,7 @@ async fn pipeline(session: &Session) -> Result<()> {
         let jail = journal.unless_stopped(building).await?;
         Ok((stage, jail))
     };
-    let (prepared, proof) = tokio::join!(preparing, probing);
+    let (proof, prepared) = tokio::join!(probing, preparing);
     let (proof, (stage, jail)) = (proof?, prepared?);
 
     work::supervise(session, &inputs, &boundary, jail, proof).await?;

@@ -9,7 +9,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::inside::nested::Unlocked;
 use super::obstacle::{self, Obstacle};
-use super::plan::{self, CORDON, Mount, NESTED_LAUNCHER, Plan};
+use super::plan::{self, CORDON, HostEtc, Mount, NESTED_LAUNCHER, Plan};
 use super::process::{Jail, Streams, mechanism};
 use super::protocol::{Ending, Program};
 use crate::base::host::{self, Environment, Places};
@@ -113,6 +113,6 @@ fn default_plan(jail: JailKind, env: &Environment) -> Result<(Plan, TempDir)> {
     let generated = scratch.path().canonicalize().or_boundary("find the scratch folder")?;
     let (places, owner) = (Places::survey(env, &generated.join("workspace"), &generated), host::jail_owner()?);
     let policy = &Policy { jail, ..Policy::default() };
-    let options = plan::PlanOptions { policy, env, places, generated, owner, files: Vec::new() };
+    let options = plan::PlanOptions { policy, env, places, generated, etc: HostEtc::start(owner), files: Vec::new() };
     Ok((Plan::survey(options)?, scratch))
 }

@@ -10,6 +10,7 @@ use crate::base::secrets::{Decoys, Secrets, random_token};
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::gateway::Setup;
 use crate::boundary::jail;
+use crate::boundary::jail::plan::HostEtc;
 use crate::boundary::planning::plan_jail;
 use crate::boundary::probe::Subject;
 use crate::boundary::stage::Scratch;
@@ -95,7 +96,8 @@ impl HostCheck<'_> {
             with_tokens.set(name, random_token(32)?);
         }
         let gateway = &Setup::new(&policy, &with_tokens, Vec::new(), upstream)?;
-        let mut plan = plan_jail(gateway, &policy, env, workspace, &scratch, decoys, host::jail_owner()?)?;
+        let etc = HostEtc::start(host::jail_owner()?);
+        let mut plan = plan_jail(gateway, &policy, env, workspace, &scratch, decoys, etc)?;
         // The home stays as it is: the probes plant their file in the scratch folder instead.
         plan.places.home = None;
         let (scratch, planted_name) = (scratch.path(), &scratch.probe_file_name());

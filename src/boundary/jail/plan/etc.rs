@@ -3,28 +3,24 @@
 //! A mount per entry would be slow, and a single one would leave no place for our own files. So the
 //! host's folder is mounted once at [`ORIGINAL`], its private parts shut, and `/etc` links into it.
 
-use std::fs::DirEntry;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{AccessFlags, access};
-
+use super::host_etc::{ETC, Entry, HostEtc, Listing};
 use super::{Mount, Plan};
 use crate::base::verdict::{Result, Step};
-use crate::trust::WITHHELD_IN_ETC;
 
-const ETC: &str = "/etc";
 /// At the top level, so that links such as `../usr/share/zoneinfo/UTC` still resolve.
 const ORIGINAL: &str = "/.etc";
 
-pub(super) fn add(plan: &mut Plan) -> Result<()> {
+pub(super) fn add(plan: &mut Plan, host: HostEtc) -> Result<()> {
     plan.files =
         std::mem::take(&mut plan.files).into_iter().map(|(path, contents)| (cheapest_place(path), contents)).collect();
     let own = plan.files.keys().map(PathBuf::as_path).chain(plan.mounts.iter().map(Mount::target));
     let replaced = own.filter_map(|path| Some(path.strip_prefix(ETC).ok()?.to_owned())).collect();
-    let mut mirror = Mirror { host_etc: ETC.as_ref(), is_our_user: plan.owner.is_none(), replaced, covers: Vec::new() };
-    let entries = mirror.entries(Path::new("")).or_boundary("look through /etc")?.unwrap_or_default();
+    let mut mirror = Mirror { replaced, covers: Vec::new() };
+    let entries = host.finish().and_then(|listing| mirror.entries(Path::new(""), &listing));
+    let entries = entries.or_boundary("look through /etc")?.unwrap_or_default();
     plan.mounts.extend([Mount::read_only(ETC, ORIGINAL)].into_iter().chain(mirror.covers).chain(entries));
     Ok(())
 }
@@ -46,71 +42,57 @@ fn cheapest_place(path: PathBuf) -> PathBuf {
     }
 }
 
-struct Mirror<'a> {
-    host_etc: &'a Path,
-    /// Whether the jail runs as Cordon's own user, and not as a spare one that owns nothing.
-    is_our_user: bool,
+struct Mirror {
     replaced: Vec<PathBuf>,
     covers: Vec<Mount>,
 }
 
-impl Mirror<'_> {
+impl Mirror {
     /// `None` if nothing below is private or replaced, so that one link to the folder will do.
-    fn entries(&mut self, folder: &Path) -> io::Result<Option<Vec<Mount>>> {
-        let mut is_whole = !self.replaced.iter().any(|path| path.starts_with(folder));
+    fn entries(&mut self, folder: &Path, listing: &Listing) -> io::Result<Option<Vec<Mount>>> {
+        let holds_own = self.replaced.iter().any(|path| path.starts_with(folder));
+        let mut is_whole = !holds_own;
         let mut mounts = vec![Mount::Folder { target: Path::new(ETC).join(folder) }];
         let mut linked = Vec::new();
-        for entry in self.host_etc.join(folder).read_dir()? {
-            let entry = entry?;
-            let (path, kind) = (folder.join(entry.file_name()), entry.file_type()?);
-            if !self.admit(&entry, &path)? {
-                is_whole = false;
-                continue;
-            }
-            // Walked even if it is replaced, for the private files in it.
-            let inner = if kind.is_dir() { self.entries(&path)? } else { None };
+        for (name, entry) in listing {
+            let inner = match entry {
+                Entry::File | Entry::Link => None,
+                // Walked even if it is replaced, for the private files in it.
+                Entry::Folder(inner) => self.entries(&folder.join(name), inner)?,
+                Entry::Closed => {
+                    is_whole = false;
+                    continue;
+                }
+                &Entry::Private { is_folder } => {
+                    let target = Path::new(ORIGINAL).join(folder).join(name);
+                    self.covers.push(if is_folder {
+                        Mount::CoverFolder { target }
+                    } else {
+                        Mount::CoverFile { target }
+                    });
+                    is_whole = false;
+                    continue;
+                }
+            };
             match inner {
-                _ if self.is_replaced(&path, kind.is_dir()) => is_whole = false,
+                _ if holds_own && self.is_replaced(&folder.join(name), matches!(entry, Entry::Folder(_))) => {}
                 Some(inner) => {
                     is_whole = false;
                     mounts.extend(inner);
                 }
-                None => linked.push((path, kind.is_symlink())),
+                None => linked.push((name, matches!(entry, Entry::Link))),
             }
         }
         if is_whole && !folder.as_os_str().is_empty() {
             return Ok(None);
         }
-        for (path, is_link) in linked {
+        for (name, is_link) in linked {
+            let [target, original] = [ETC, ORIGINAL].map(|top| Path::new(top).join(folder).join(name));
             // Links are repeated as they are, since programs read the time zone's name from one.
-            let points_to =
-                if is_link { self.host_etc.join(&path).read_link()? } else { Path::new(ORIGINAL).join(&path) };
-            mounts.push(Mount::link(Path::new(ETC).join(path), points_to));
+            let points_to = if is_link { target.read_link()? } else { original };
+            mounts.push(Mount::link(target, points_to));
         }
         Ok(Some(mounts))
-    }
-
-    /// Whether the jail gets this entry. If not, it is covered unless its permissions already shut the jail out.
-    fn admit(&mut self, entry: &DirEntry, path: &Path) -> io::Result<bool> {
-        let (kind, is_withheld) = (entry.file_type()?, WITHHELD_IN_ETC.iter().any(|name| path == Path::new(name)));
-        if kind.is_symlink() {
-            return Ok(!is_withheld);
-        }
-        if !is_withheld {
-            let others = entry.metadata()?.permissions().mode() & 0o007;
-            if (kind.is_file() && others & 0o4 != 0) || (kind.is_dir() && others & 0o5 == 0o5) {
-                return Ok(true);
-            }
-            let may = |what| access(&entry.path(), what).is_ok();
-            let is_ours =
-                self.is_our_user && [AccessFlags::R_OK, AccessFlags::W_OK, AccessFlags::X_OK].into_iter().any(may);
-            if others == 0 && !is_ours {
-                return Ok(false);
-            }
-        }
-        let target = Path::new(ORIGINAL).join(path);
-        self.covers.push(if kind.is_dir() { Mount::CoverFolder { target } } else { Mount::CoverFile { target } });
-        Ok(false)
     }
 
     /// A link on the way to one of our files gives way to a real folder.
@@ -122,8 +104,11 @@ impl Mirror<'_> {
 #[cfg(test)]
 mod tests {
     use std::fs::{self, Permissions};
+    use std::os::unix::fs::PermissionsExt;
 
+    use super::super::host_etc::list;
     use super::*;
+    use crate::trust::WITHHELD_IN_ETC;
 
     /// The names that get a link, and those that are covered.
     fn mirrored(is_our_user: bool) -> [Vec<String>; 2] {
@@ -142,9 +127,9 @@ mod tests {
             fs::set_permissions(path.parent().unwrap(), Permissions::from_mode(0o755)).unwrap();
             fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
         }
-        let mut mirror =
-            Mirror { host_etc: etc.path(), is_our_user, replaced: vec!["passwd".into()], covers: Vec::new() };
-        let mut links = mirror.entries(Path::new("")).unwrap().unwrap();
+        let mut mirror = Mirror { replaced: vec!["passwd".into()], covers: Vec::new() };
+        let listing = list(etc.path(), &WITHHELD_IN_ETC, is_our_user).unwrap();
+        let mut links = mirror.entries(Path::new(""), &listing).unwrap().unwrap();
         links.retain(|mount| matches!(mount, Mount::Link { .. }));
         [links, mirror.covers].map(|mounts| {
             let mut names: Vec<String> = mounts.iter().map(|mount| mount.target().display().to_string()).collect();

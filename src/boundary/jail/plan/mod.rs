@@ -2,6 +2,7 @@
 
 mod caches;
 mod etc;
+mod host_etc;
 mod paths;
 mod readable;
 mod shims;
@@ -20,6 +21,7 @@ use crate::boundary::stage::Overlay;
 use crate::policy::{JailKind, Policy};
 pub use caches::{CacheFolder, leads_through, lend, reached_at};
 pub(super) use etc::on_the_host;
+pub use host_etc::HostEtc;
 pub use paths::Paths;
 pub(super) use shims::is_version_file;
 
@@ -127,7 +129,7 @@ pub struct PlanOptions<'a> {
     pub env: &'a Environment,
     pub places: Places,
     pub generated: PathBuf,
-    pub owner: Option<Owner>,
+    pub etc: HostEtc,
     /// The gateway's files, which replace the host's of the same name.
     pub files: Vec<(PathBuf, Vec<u8>)>,
 }
@@ -135,13 +137,13 @@ pub struct PlanOptions<'a> {
 impl Plan {
     /// Looks at the host and decides what of it the jail gets. Everything else is absent.
     pub fn survey(options: PlanOptions<'_>) -> Result<Self> {
-        let PlanOptions { policy, env, places, generated, owner, files } = options;
+        let PlanOptions { policy, env, places, generated, etc, files } = options;
         let limits = &policy.limits;
         let find_bubblewrap = || super::obstacle::find_bubblewrap(env, &places.workspace);
         let mut plan = Self {
             jail: policy.jail,
             bubblewrap: (policy.jail == JailKind::Bubblewrap).then(find_bubblewrap).transpose()?,
-            owner,
+            owner: etc.owner,
             places,
             generated,
             mounts: Vec::new(),
@@ -162,7 +164,7 @@ impl Plan {
         shims::add(&mut plan, &on_path.shown, env);
         plan.warnings.extend(on_path.warnings(&plan));
         plan.add_own_programs()?;
-        etc::add(&mut plan)?;
+        etc::add(&mut plan, etc)?;
         plan.cover_private_folders();
         let variables = variables::for_jail(&plan, env, &policy.env);
         plan.variables.extend(variables);
