@@ -13,6 +13,7 @@ use crate::report::{Mode, Report, ReportDir, terminal};
 /// How long a cancelled run goes on telling others.
 const ANNOUNCE_TIMEOUT: Duration = Duration::from_millis(2500);
 const STALL_TIMEOUT: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_millis(20);
 
 pub(super) async fn announce(job: &Job, ci: &Ci, directory: &ReportDir, journal: &Arc<Journal>, report: &Report) {
     tokio::spawn(leave_if_cancelled(journal.clone(), report.exit_code));
@@ -27,15 +28,14 @@ pub(super) async fn announce(job: &Job, ci: &Ci, directory: &ReportDir, journal:
     let footer = Line::new(Tone::Faint, format!("\nReport: {}", directory.path().display()));
     [Line::plain("")].into_iter().chain(terminal::render(report)).chain([footer]).for_each(|line| line.print(stream));
     ci.announce(report, directory).await;
-    flush_log(journal).await;
+    flush_log(journal);
 }
 
 /// Waits for the log's reader to take every line. One that has stalled is waited for until the time limit.
-async fn flush_log(journal: &Journal) {
-    let (mut waiting, mut progress_at) = (console::waiting(), Instant::now());
+fn flush_log(journal: &Journal) {
+    let (mut waiting, mut progress_at) = (console::flush(POLL), Instant::now());
     while waiting > 0 && !(progress_at.elapsed() > STALL_TIMEOUT && journal.is_out_of_time()) {
-        tokio::time::sleep(Duration::from_millis(1)).await;
-        if std::mem::replace(&mut waiting, console::waiting()) != waiting {
+        if std::mem::replace(&mut waiting, console::flush(POLL)) != waiting {
             progress_at = Instant::now();
         }
     }

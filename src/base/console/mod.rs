@@ -6,6 +6,7 @@ use std::io::{IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use crate::base::text::inert;
 use queue::Queue;
@@ -89,7 +90,7 @@ static SKIPPED: AtomicU64 = AtomicU64::new(0);
 /// For standard output and standard error.
 static QUEUES: OnceLock<[Arc<Queue>; 2]> = OnceLock::new();
 
-/// From here on no write waits for the log's reader. Before the process ends, wait for [`waiting`] to be zero.
+/// From here on no write waits for the log's reader. Before the process ends, [`flush`] it.
 pub fn start_queueing() {
     QUEUES.get_or_init(|| {
         let identity = |stream| nix::sys::stat::fstat(stream).ok().map(|stat| (stat.st_dev, stat.st_ino));
@@ -106,8 +107,9 @@ pub fn stop_slowing_the_jail() {
     QUEUES.get().into_iter().flatten().for_each(|queue| queue.release());
 }
 
-/// The bytes that are queued and not yet written.
-pub fn waiting() -> usize {
+/// Gives each queue `timeout` to be written, and returns the bytes that are left.
+pub fn flush(timeout: Duration) -> usize {
+    QUEUES.get().into_iter().flatten().for_each(|queue| queue.wait_until_written(timeout));
     QUEUES.get().into_iter().flatten().map(|queue| queue.waiting()).sum()
 }
 

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -73,6 +74,10 @@ impl Queue {
     /// Waits until the reader has caught up, or [`Self::release`] is called.
     pub fn wait_for_room(&self) {
         drop(self.wait_while(|state| state.bytes >= HIGH_WATER && !state.is_released));
+    }
+
+    pub fn wait_until_written(&self, timeout: Duration) {
+        drop(self.changed.wait_timeout_while(self.state(), timeout, |state| state.bytes > 0));
     }
 
     pub fn release(&self) {
