@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use super::mirror::{Login, Mirror, in_checkout};
 use super::trigger::{Preferred, Trusted, base_of_merge};
@@ -164,17 +164,8 @@ impl Commit {
 
     /// At most `limit` bytes of a file.
     pub fn start_of_blob(&self, object: &str, limit: usize) -> Result<Vec<u8>> {
-        let read = || {
-            let mut command = self.command();
-            let mut git =
-                command.args(["cat-file", "blob", object]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-            let mut bytes = Vec::new();
-            // The pipe closes here, which ends a git that has more to say.
-            git.stdout.take().map_or(Ok(0), |output| output.take(limit as u64).read_to_end(&mut bytes))?;
-            let ending = git.wait_with_output()?;
-            if bytes.len() == limit { Ok(bytes) } else { Git::printed(ending).map(|_| bytes) }
-        };
-        read().or_invalid("read a file of the trusted commit")
+        Git::start_of_output(self.command().args(["cat-file", "blob", object]), limit)
+            .or_invalid("read a file of the trusted commit")
     }
 
     pub fn blob(&self, object: &str) -> Result<Vec<u8>> {

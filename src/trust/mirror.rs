@@ -2,14 +2,9 @@
 
 use std::io;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 use tempfile::TempDir;
 use url::Url;
 
@@ -77,27 +72,12 @@ impl Mirror {
 
     /// What git printed, as one trimmed string.
     pub fn run(&self, args: &[&str]) -> io::Result<String> {
-        let git = self.command().args(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let (group, (done, waiting)) = (Pid::from_raw(git.id().cast_signed()), mpsc::channel());
-        std::thread::spawn(move || done.send(git.wait_with_output()));
-        loop {
-            match waiting.recv_timeout(Duration::from_millis(50)) {
-                Ok(output) => return Ok(String::from_utf8_lossy(&Git::printed(output?)?).trim().to_owned()),
-                Err(RecvTimeoutError::Timeout) if IS_CANCELLED.load(Ordering::Relaxed) => {
-                    killpg(group, Signal::SIGKILL)?
-                }
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(lost) => return Err(io::Error::other(lost)),
-            }
-        }
+        Ok(String::from_utf8_lossy(&Git::output(self.command().args(args))?).trim().to_owned())
     }
 }
 
-static IS_CANCELLED: AtomicBool = AtomicBool::new(false);
-
 /// Ends any fetch or other slow git call of this process, which could go on for minutes after a signal.
 pub fn cancel_fetches() {
-    IS_CANCELLED.store(true, Ordering::Relaxed);
     Git::cancel();
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use memchr::memmem;
 
@@ -15,7 +15,12 @@ const JOB_VARIABLES: &str = "GITHUB_REPOSITORY GITHUB_REF GITHUB_HEAD_REF GITHUB
 const RANDOM_WORD: usize = 8;
 
 /// Those of `values` that are public. Where git cannot tell, a value stays a secret.
-pub(super) fn among<'v>(values: Vec<&'v str>, env: &Environment, root: &Path, arguments: &[String]) -> Vec<&'v str> {
+pub(super) fn public_values<'v>(
+    values: Vec<&'v str>,
+    env: &Environment,
+    root: &Path,
+    arguments: &[String],
+) -> Vec<&'v str> {
     let names = JOB_VARIABLES.split_ascii_whitespace().filter_map(|name| env.get(name));
     let names: Vec<String> = names.chain(root.to_str()).map(slug).collect();
     let is_named = |value: &&str| {
@@ -44,12 +49,9 @@ pub(super) fn among<'v>(values: Vec<&'v str>, env: &Environment, root: &Path, ar
 }
 
 fn ask(git: &mut Command, input: &str) -> Option<Vec<u8>> {
-    let mut child = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
-    let mut stdin = child.stdin.take()?;
-    std::thread::scope(|scope| {
-        scope.spawn(move || stdin.write_all(input.as_bytes()));
-        child.wait_with_output().ok().map(|output| output.stdout)
-    })
+    let ((reader, mut writer), input) = (std::io::pipe().ok()?, input.to_owned());
+    std::thread::spawn(move || writer.write_all(input.as_bytes()));
+    Git::output(git.stdin(reader)).ok()
 }
 
 /// Tools derive their keys from a name by changing its case and punctuation, as in `acme_app` for `Acme/app`.

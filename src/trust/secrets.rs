@@ -24,7 +24,7 @@ pub fn real_secrets(env: &Environment, policy: &Policy) -> Vec<(String, Secret)>
 /// Like [`real_secrets`], less the values of ambiguous names that this job or the repository at `root` makes public.
 pub fn job_secrets(env: &Environment, policy: &Policy, root: &Path) -> Vec<(String, Secret)> {
     let arguments: Vec<String> = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
-    select(env, policy, |values| public::among(values, env, root, &arguments))
+    select(env, policy, |values| public::public_values(values, env, root, &arguments))
 }
 
 /// Refuses a policy that would hand a real secret to the jail inside another variable.

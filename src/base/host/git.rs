@@ -2,10 +2,10 @@
 //!
 //! Only ever on the user's checkout or on a repository of our own: never on the stage.
 
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -32,6 +32,10 @@ const SETTINGS: [&str; 5] = [
 const POLL: Duration = Duration::from_millis(20);
 
 static IS_CANCELLED: AtomicBool = AtomicBool::new(false);
+
+fn is_cancelled() -> bool {
+    IS_CANCELLED.load(Ordering::Relaxed)
+}
 
 #[derive(Clone)]
 pub struct Git {
@@ -79,7 +83,7 @@ impl Git {
 
     /// What the command printed. If it fails, the error holds git's own message, which is foreign text.
     pub fn output(command: &mut Command) -> io::Result<Vec<u8>> {
-        Self::output_until(command, &|| IS_CANCELLED.load(Ordering::Relaxed))
+        Self::output_until(command, &is_cancelled)
     }
 
     /// Makes every call of [`Self::output`] give up, from now on, instead of waiting for a slow git.
@@ -87,14 +91,34 @@ impl Git {
         IS_CANCELLED.store(true, Ordering::Relaxed);
     }
 
+    /// At most `limit` bytes of what [`Self::output`] gives.
+    pub(crate) fn start_of_output(command: &mut Command, limit: usize) -> io::Result<Vec<u8>> {
+        let read = move |mut git: Child| {
+            let mut bytes = Vec::new();
+            // The pipe closes here, which ends a git that has more to say.
+            git.stdout.take().map_or(Ok(0), |output| output.take(limit as u64).read_to_end(&mut bytes))?;
+            let ending = git.wait_with_output()?;
+            if bytes.len() == limit { Ok(bytes) } else { Self::printed(ending).map(|_| bytes) }
+        };
+        Self::read_until(command, read, &is_cancelled)
+    }
+
     /// Kills git, and fails with `TimedOut`, once `stopped` is true.
     pub(crate) fn output_until(command: &mut Command, stopped: &dyn Fn() -> bool) -> io::Result<Vec<u8>> {
+        Self::read_until(command, |git| Self::printed(git.wait_with_output()?), stopped)
+    }
+
+    fn read_until(
+        command: &mut Command,
+        read: impl FnOnce(Child) -> io::Result<Vec<u8>> + Send + 'static,
+        stopped: &dyn Fn() -> bool,
+    ) -> io::Result<Vec<u8>> {
         let git = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let (group, (done, waiting)) = (Pid::from_raw(git.id().cast_signed()), mpsc::channel());
-        std::thread::Builder::new().spawn(move || done.send(git.wait_with_output()))?;
+        std::thread::Builder::new().spawn(move || done.send(read(git)))?;
         loop {
             match waiting.recv_timeout(POLL) {
-                Ok(output) => return Self::printed(output?),
+                Ok(printed) => return printed,
                 Err(RecvTimeoutError::Timeout) if stopped() => {
                     // This fails only if git has just ended by itself.
                     let _ = killpg(group, Signal::SIGKILL);

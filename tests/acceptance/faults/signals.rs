@@ -143,6 +143,25 @@ fn while_the_trusted_commit_is_fetched() {
 }
 
 #[test]
+fn while_git_reads_a_trusted_file_or_looks_for_a_public_value() {
+    for call in ["cat-file?blob", "?grep?"] {
+        let mut runner = Runner::new();
+        runner.write("CLAUDE.md", "Be brief.");
+        runner.commit();
+        runner.set("GITLAB_CI", "true");
+        runner.set("CI_COMMIT_SHA", runner.git(&["rev-parse", "HEAD"]).trim());
+        runner.set("CACHE_KEY", "a1b2c3d4e5f6a7b8");
+        runner.model(Vec::new());
+        let flag = runner.path("reading");
+        hold_git(&runner, &format!("[[ $* == *{call}* ]]"), &format!("touch {} && sleep 600", flag.display()));
+        let running = runner.start(&["run", "--prompt", "Work."]);
+        wait_until("git reads", || flag.exists());
+        running.signal(SIGTERM);
+        ended_by(SIGTERM, &runner, running);
+    }
+}
+
+#[test]
 fn while_bubblewrap_has_a_child_that_is_not_yet_tied_to_it() {
     let runner = Runner::new();
     runner.wrap_bubblewrap(&format!("(exec -a {}/untied sleep 600) & wait", runner.path("bin").display()), "");
