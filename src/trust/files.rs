@@ -118,16 +118,22 @@ impl TrustedFiles {
             Ok(commit) => commit,
             // A job whose policy lies outside the checkout needs no commit otherwise.
             Err(failure) => {
-                let ignored = offered.into_iter().map(|path| (path, format!("all of it: {}", failure.reason)));
+                let ignored = offered.into_iter().map(|(path, _)| (path, format!("all of it: {}", failure.reason)));
                 return Ok(Instructions { start, loaded: Vec::new(), ignored: ignored.collect() });
             }
         };
         let (loaded, read) = instructions::load(&ListedTree::of_commit(commit)?, layout, &start)?;
         self.source.commit = Some(commit.id().into());
-        let is_added = |path: &&PathBuf| !read.contains_key(*path) && matches!(commit.entry(path), Ok(Entry::Absent));
-        let added = offered.iter().filter(is_added).take(MAX_ADDED_LISTED).map(|path| (path, None));
-        for (path, trusted) in read.iter().map(|(path, bytes)| (path, Some(edit::describe(bytes)))).chain(added) {
-            edit::record(&root, path, trusted, &mut self.source);
+        for (path, bytes) in &read {
+            edit::record(&root, path, Some(edit::describe(bytes)), &mut self.source);
+        }
+        let is_added = |path: &Path| !read.contains_key(path) && matches!(commit.entry(path), Ok(Entry::Absent));
+        for (path, is_linked) in offered.iter().filter(|(path, _)| is_added(path)).take(MAX_ADDED_LISTED) {
+            match is_linked {
+                // A pull request's link can lead to a file that an earlier step wrote a login to.
+                true => edit::list(path, String::new(), &mut self.source),
+                false => _ = edit::record(&root, path, None, &mut self.source),
+            }
         }
         Ok(loaded)
     }

@@ -27,7 +27,7 @@ pub fn imports_in(text: &str) -> Vec<String> {
     let (mut source, mut rendered) = (String::new(), String::new());
     let (mut copied, mut in_code) = (0, false);
     for (event, range) in Parser::new(text).into_offset_iter() {
-        if matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))) {
+        if is_code(&event) {
             source.extend([text.get(copied..range.start).unwrap_or_default(), "\n"]);
             copied = range.end;
         }
@@ -41,6 +41,22 @@ pub fn imports_in(text: &str) -> Vec<String> {
     source.push_str(&text[copied..]);
     let mut seen = HashSet::new();
     [source, rendered].iter().flat_map(|text| mentions(text)).filter(|path| seen.insert(path.clone())).collect()
+}
+
+/// Edits all of `text` but the code in it, where [`imports_in`] finds nothing.
+pub fn edit_prose(text: &str, edit: impl Fn(&str) -> String) -> String {
+    let (mut edited, mut copied) = (String::new(), 0);
+    for (_, code) in Parser::new(text).into_offset_iter().filter(|(event, _)| is_code(event)) {
+        if let Some(prose) = text.get(copied..code.start) {
+            edited.extend([&edit(prose), &text[code.clone()]]);
+            copied = code.end;
+        }
+    }
+    edited + &edit(&text[copied..])
+}
+
+fn is_code(event: &Event<'_>) -> bool {
+    matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_)))
 }
 
 fn mentions(text: &str) -> Vec<String> {

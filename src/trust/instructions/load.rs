@@ -7,7 +7,7 @@ use super::tree::{Item, Tree};
 use super::{Asset, Instruction, InstructionKind, InstructionLayout, Instructions, front_matter};
 use crate::base::document;
 use crate::base::verdict::{Failure, Result};
-use crate::trust::imports::imports_in;
+use crate::trust::imports::{edit_prose, imports_in};
 use crate::trust::reader::MAX_BYTES;
 
 const MAX_FILES: usize = 5000;
@@ -48,7 +48,7 @@ struct Loader<'a> {
 pub fn load(tree: &dyn Tree, layout: &InstructionLayout, start: &Path) -> Result<(Instructions, Read)> {
     let mut loader = Loader::new(tree);
     let found = loader.find(layout, start)?;
-    tree.prepare(&real_paths(&found));
+    tree.prepare(&files_of(&found).map(|file| file.real.clone()).collect::<Vec<_>>());
     let mut loaded: Vec<Instruction> = Vec::new();
     for found in found {
         // A guide is often a link to its twin, or imports it.
@@ -63,15 +63,16 @@ pub fn load(tree: &dyn Tree, layout: &InstructionLayout, start: &Path) -> Result
     Ok((Instructions { start: start.to_owned(), loaded, ignored: loader.ignored }, loader.read))
 }
 
-/// The files that [`load`] would start from.
-pub fn paths_in(tree: &dyn Tree, layout: &InstructionLayout, start: &Path) -> Result<Vec<PathBuf>> {
+/// The files that [`load`] would start from, with links resolved. Each comes with whether a link led to it.
+pub fn paths_in(tree: &dyn Tree, layout: &InstructionLayout, start: &Path) -> Result<Vec<(PathBuf, bool)>> {
     let mut loader = Loader::new(tree);
     let found = loader.find(layout, start)?;
-    Ok(real_paths(&found).into_iter().chain(loader.ignored.into_iter().map(|(path, _)| path)).collect())
+    let files = files_of(&found).map(|file| (file.real.clone(), file.real != file.path));
+    Ok(files.chain(loader.ignored.into_iter().map(|(path, _)| (path, false))).collect())
 }
 
-fn real_paths(found: &[Found]) -> Vec<PathBuf> {
-    found.iter().flat_map(|found| found.assets.iter().chain([&found.file])).map(|file| file.real.clone()).collect()
+fn files_of(found: &[Found]) -> impl Iterator<Item = &File> {
+    found.iter().flat_map(|found| found.assets.iter().chain([&found.file]))
 }
 
 impl<'a> Loader<'a> {
@@ -136,7 +137,10 @@ impl<'a> Loader<'a> {
             (Item::File { is_executable }, _) => files.push(File { path: path.to_owned(), real, is_executable }),
             (Item::Folder, Some(depth)) => {
                 for name in self.tree.children(&real)? {
+                    let before = self.files;
                     files.extend(self.files(&path.join(name), depth)?);
+                    // A link that leads nowhere counts too.
+                    self.files = self.files.max(before + 1);
                 }
             }
             (Item::Folder, None) => self.ignored.push((path.to_owned(), "the files in this folder".to_owned())),
@@ -233,8 +237,8 @@ impl<'a> Loader<'a> {
             }
             let folders = file.parent().into_iter().chain((!is_guide).then_some(project));
             let Some(target) = self.first_file(folders.map(|folder| folder.join(name)), name)? else {
-                // Anything else is a name, such as `@types/node`.
-                if is_markdown(name.as_ref()) || name.starts_with(['/', '~', '.']) {
+                // Anything else is a name, such as `@types/node` or the alias `@/`.
+                if is_markdown(name.as_ref()) || name.starts_with(['/', '~', '.']) && !name.ends_with('/') {
                     self.ignored.push((file.to_owned(), format!("@{name}, which is no file of the repository")));
                     imports.insert(name.to_owned());
                 }
@@ -251,7 +255,7 @@ impl<'a> Loader<'a> {
             }
         }
         let without_at = |text: String, name: &String| text.replace(&format!("@{}", name.replace(' ', "\\ ")), name);
-        Ok(imports.iter().fold(text.to_owned(), without_at) + &appended)
+        Ok(edit_prose(text, |prose| imports.iter().fold(prose.to_owned(), without_at)) + &appended)
     }
 
     fn first_file(&self, paths: impl Iterator<Item = PathBuf>, name: &str) -> Result<Option<File>> {

@@ -52,6 +52,23 @@ fn imports_are_appended_once_and_never_left_for_the_agent_to_follow() {
 }
 
 #[test]
+fn an_alias_that_looks_like_an_import_keeps_its_at_sign_in_code() {
+    let code = "\n\n```js\nimport a from '@/lib/a'\n```\n";
+    let found = loaded(&[("CLAUDE.md", &format!("@/ is src, and @/lib is `@/lib`.{code}"))]);
+    assert_eq!(found.loaded[0].text, format!("@/ is src, and /lib is `@/lib`.{code}"));
+}
+
+#[test]
+fn links_that_lead_nowhere_count_towards_the_limit() {
+    let root = tempfile::tempdir().unwrap();
+    let skills = root.path().join(".claude/skills");
+    std::fs::create_dir_all(&skills).unwrap();
+    (0..5000).for_each(|number| symlink("/absent", skills.join(number.to_string())).unwrap());
+    let tree = WorkingTree { root: root.path(), is_hidden: &|_| false };
+    assert!(load(&tree, &LAYOUT, Path::new("")).unwrap_err().reason.contains("more than 5000 files"));
+}
+
+#[test]
 fn a_command_imports_markdown_and_leaves_the_files_that_it_works_on() {
     let found = loaded(&[
         (".claude/commands/a/b.md", "Hold @src/x.js to @docs/style.md"),
@@ -81,6 +98,8 @@ fn in_the_working_tree_no_link_or_import_reaches_outside_or_a_hidden_file() {
         (".git/config", "PRIVATE"),
         ("a/b/AGENTS.md", "Nested @../../.env @../../.git/config"),
         ("node_modules/x/AGENTS.md", "PRIVATE"),
+        ("submodule/.git", "gitdir: ../.git/modules/submodule"),
+        ("submodule/AGENTS.md", "PRIVATE"),
     ] {
         std::fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
         std::fs::write(root.join(path), text).unwrap();

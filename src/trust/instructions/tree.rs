@@ -13,8 +13,8 @@ use crate::trust::reader::{MAX_BYTES, MAX_LINKS, read_from_disk};
 
 /// The search for nested files on disk ends after this many folders.
 const MAX_FOLDERS: usize = 20_000;
-/// A folder that holds one of these was made by a tool.
-const GENERATED: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+/// A folder that holds one of these was made by a tool, or is another repository.
+const FOREIGN: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", ".git"];
 
 pub enum Item {
     File { is_executable: bool },
@@ -155,7 +155,7 @@ impl Tree for WorkingTree<'_> {
             // A folder that cannot be listed is not in the stage either.
             let entries: Vec<_> = self.root.join(&folder).read_dir().into_iter().flatten().flatten().collect();
             let has = |name: &Path| entries.iter().any(|entry| entry.file_name() == name.as_os_str());
-            if folder != start && GENERATED.iter().any(|name| has(name.as_ref())) {
+            if folder != start && FOREIGN.iter().any(|name| has(name.as_ref())) {
                 continue;
             }
             let subfolders = entries.iter().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));

@@ -27,11 +27,15 @@ pub fn record(root: &Path, name: &Path, trusted: Option<String>, source: &mut Po
         }
         false => String::new(),
     };
+    list(name, diff, source);
+    true
+}
+
+pub fn list(name: &Path, diff: String, source: &mut PolicySource) {
     let edit = IgnoredEdit { file: name.to_string_lossy().into(), diff: diff.into() };
     if !source.ignored_edits.contains(&edit) {
         source.ignored_edits.push(edit);
     }
-    true
 }
 
 /// Line ends are no edit: git may convert them on checkout.

@@ -112,6 +112,19 @@ fn a_command_that_only_the_request_has_is_exit_2_and_a_path_is_no_command() {
 }
 
 #[test]
+fn a_link_that_the_request_adds_gets_no_other_file_into_the_report() {
+    let mut runner = Runner::new();
+    runner.set("GITLAB_CI", "true");
+    runner.set("CI_COMMIT_SHA", runner.git(&["rev-parse", "HEAD"]).trim());
+    symlink("login.txt", runner.checkout().join("CLAUDE.md")).unwrap();
+    runner.write("web/AGENTS.md", "REQUEST-added");
+    runner.commit();
+    runner.write("login.txt", "written by an earlier step");
+    let outcome = runner.claude(Vec::new()).ends("passed").says("This edit to login.txt was ignored");
+    assert!(outcome.file("summary.md").contains("+REQUEST-added") && !outcome.everything().contains("earlier step"));
+}
+
+#[test]
 fn with_instructions_none_the_model_gets_none() {
     let mut runner = Runner::new();
     write_instructions(&runner, "OWN");
