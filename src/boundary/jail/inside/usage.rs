@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use libc::{EACCES, ENOENT, EPERM, ESRCH};
 use nix::sys::statvfs::statvfs;
 
 use crate::boundary::jail::plan::Quota;
@@ -112,6 +113,19 @@ struct Process {
 }
 
 impl Process {
+    /// `None` if it has ended, or is not ours to see. Any other error counts: the jail can cause one by lowering the
+    /// init's limit on open files.
+    fn read(folder: PathBuf) -> io::Result<Option<Self>> {
+        let status = match fs::read(folder.join("status")) {
+            Err(error) if matches!(error.raw_os_error(), Some(ENOENT | ESRCH | EACCES | EPERM)) => return Ok(None),
+            status => status?,
+        };
+        // Lossy, since a process may give itself any bytes for a name.
+        let status = String::from_utf8_lossy(&status);
+        let resident = (field(&status, "RssAnon:") + field(&status, "RssShmem:")) * 1024;
+        Ok(Some(Self { folder, threads: field(&status, "Threads:"), resident }))
+    }
+
     fn proportional(&self) -> u64 {
         match fs::read_to_string(self.folder.join("smaps_rollup")) {
             Ok(text) => (field(&text, "Pss_Anon:") + field(&text, "Pss_Shmem:")) * 1024,
@@ -134,13 +148,7 @@ fn processes(user: Option<u32>) -> io::Result<Vec<Process>> {
     let folders = fs::read_dir("/proc")?.flatten().map(|entry| entry.path()).filter(|folder| is_process(folder));
     let folders =
         folders.filter(|folder| user.is_none_or(|user| folder.metadata().is_ok_and(|meta| meta.uid() == user)));
-    let read = |folder: PathBuf| {
-        // Lossy, since a process may give itself any bytes for a name.
-        let status = String::from_utf8_lossy(&fs::read(folder.join("status")).ok()?).into_owned();
-        let resident = (field(&status, "RssAnon:") + field(&status, "RssShmem:")) * 1024;
-        Some(Process { folder, threads: field(&status, "Threads:"), resident })
-    };
-    Ok(folders.filter_map(read).collect())
+    folders.filter_map(|folder| Process::read(folder).transpose()).collect()
 }
 
 /// The number on a `Name: 123 kB` line of a file in `/proc`.
@@ -151,4 +159,18 @@ fn field(text: &str, name: &str) -> u64 {
 fn free_space(folder: &Path) -> io::Result<u64> {
     let disk = statvfs(folder)?;
     Ok(disk.blocks_available() * disk.fragment_size())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_goes_uncounted_if_it_has_ended_but_not_if_the_read_fails() {
+        assert!(Process::read("/proc/self".into()).unwrap().is_some_and(|own| own.threads > 0 && own.resident > 0));
+        let folder = tempfile::tempdir().unwrap();
+        assert!(Process::read(folder.path().into()).unwrap().is_none());
+        fs::create_dir(folder.path().join("status")).unwrap();
+        assert!(Process::read(folder.path().into()).is_err());
+    }
 }
