@@ -22,7 +22,7 @@ pub struct Command {
 
 pub fn commands(script: &str) -> Vec<Command> {
     let chars = script.chars().peekable();
-    let mut lexer = Lexer { chars, line: 0, depth: 0, heredocs: Vec::new(), found: Vec::new() };
+    let mut lexer = Lexer { chars, line: 0, depth: 0, is_arithmetic: false, heredocs: Vec::new(), found: Vec::new() };
     lexer.list(None);
     lexer.found
 }
@@ -41,6 +41,8 @@ struct Lexer<'a> {
     chars: Peekable<Chars<'a>>,
     line: usize,
     depth: usize,
+    /// Inside `((…))`, where `<<` is a shift.
+    is_arithmetic: bool,
     heredocs: Vec<Heredoc>,
     found: Vec<Command>,
 }
@@ -162,9 +164,11 @@ impl Lexer<'_> {
 
     fn substitution(&mut self, closer: char) {
         if self.depth < MAX_SUBSTITUTION_DEPTH {
+            let was_arithmetic = self.is_arithmetic;
+            self.is_arithmetic |= closer == ')' && self.chars.peek() == Some(&'(');
             self.depth += 1;
             self.list(Some(closer));
-            self.depth -= 1;
+            (self.depth, self.is_arithmetic) = (self.depth - 1, was_arithmetic);
         }
     }
 
@@ -172,7 +176,7 @@ impl Lexer<'_> {
         let operator: String = std::iter::from_fn(|| self.chars.next_if(|&c| "<>&-".contains(c))).collect();
         self.skip(|c| c == ' ');
         let target = self.word(closer);
-        if operator == "<<" || operator == "<<-" {
+        if (operator == "<<" || operator == "<<-") && !self.is_arithmetic {
             let is_script = command.words.iter().any(|word| is_shell(word));
             self.heredocs.push(Heredoc { end: target, is_script });
         }

@@ -106,6 +106,7 @@ mod tests {
             "make && git push -f",
             "true; (cd a\ngit 'push') | cat",
             "echo $(git push)",
+            "n=$((1 << 2)); ((n <<= 1, n << 1))\ngit push",
             "A=1 git push >log 2>&1",
             "if git push; then :; fi",
             "timeout -s KILL 5 nice git push",
