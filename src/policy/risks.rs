@@ -1,7 +1,7 @@
 //! Grants that are valid, and that a reviewer should look at twice.
 
-use super::Policy;
 use super::network::Rule;
+use super::{Caches, Policy};
 use crate::base::secrets::is_secret_name;
 
 /// Anyone can get a name below these domains.
@@ -13,8 +13,7 @@ const SHARED_HOSTING: &str = "amazonaws.com appspot.com azureedge.net azurewebsi
 /// Anyone can get an account or an inbox on these hosts.
 const OPEN_TO_ALL: &str = "github.com api.github.com gist.github.com uploads.github.com gitlab.com bitbucket.org \
     s3.amazonaws.com storage.googleapis.com pastebin.com webhook.site discord.com hooks.slack.com api.telegram.org";
-const CREDENTIAL_STORES: &str = ".aws .azure .claude .claude.json .config .docker .git-credentials .gnupg .kube \
-    .netrc .npmrc .pypirc .ssh";
+const CREDENTIAL_FILES: &str = ".claude.json .git-credentials .netrc .npmrc .pypirc";
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Risk {
@@ -40,11 +39,12 @@ pub fn of(policy: &Policy) -> Vec<Risk> {
 
 fn is_credential_store(path: &str) -> bool {
     let last = path.trim_end_matches('/').rsplit('/').next();
-    CREDENTIAL_STORES.split_ascii_whitespace().any(|store| Some(store) == last)
+    CREDENTIAL_FILES.split_ascii_whitespace().any(|file| Some(file) == last)
+        || Caches::is_credential_folder(path.as_ref())
 }
 
 pub fn is_writable(rule: &Rule) -> bool {
-    rule.tunnel || rule.methods.iter().any(|method| !["GET", "HEAD", "OPTIONS"].contains(&method.as_str()))
+    rule.tunnel || rule.is_writable()
 }
 
 /// Whether a host or a wildcard takes in places that strangers own.

@@ -218,6 +218,8 @@ fn risky_grants_are_warned_about_and_careful_ones_are_not() {
         ("network: {allow: [{host: '*.example.com', credential: T}]}", "every host that matches"),
         ("env: {pass: [NPM_TOKEN]}", "NPM_TOKEN looks like a secret"),
         ("files: {read: [~/.ssh/]}", "holds credentials"),
+        ("files: {read: [~/.kube/config]}", "holds credentials"),
+        ("network: {allow: [{host: a.example.com, methods: [GET, OPTIONS]}]}", "writable with no credential"),
         ("files: {unprotect: ['**']}", "CI definitions"),
     ] {
         let found = warnings(section);
