@@ -51,9 +51,12 @@ impl<'a> Skills<'a> {
     }
 
     pub fn text_of(&self, instruction: &Instruction) -> String {
-        self.all
-            .iter()
-            .fold(instruction.text.clone(), |text, (place, skill)| point_at(&text, skill, &self.paths.of(place)))
+        self.pointed(&instruction.text)
+    }
+
+    /// `text`, with the trusted copy in place of each skill's folder that it names.
+    pub fn pointed(&self, text: &str) -> String {
+        self.all.iter().fold(text.to_owned(), |text, (place, skill)| point_at(&text, skill, &self.paths.of(place)))
     }
 
     /// The texts of the skills that a prompt calls, to put after it.
@@ -122,11 +125,23 @@ pub(super) fn point_at(text: &str, skill: &Instruction, place: &Path) -> String 
         let written = format!("{}/", name.display());
         let mut pieces = text.split(&written);
         let first = pieces.next().unwrap_or_default().to_owned();
-        pieces.fold(first, |before, after| {
-            let is_in_path = |c: char| c.is_alphanumeric() || "/._-~${}".contains(c);
-            format!("{}{}/{after}", before.trim_end_matches(is_in_path), place.display())
-        })
+        pieces.fold(first, |before, after| format!("{}{}/{after}", without_open_path(&before), place.display()))
     })
+}
+
+/// Takes off the start of a path that `text` ends in, such as `./`, `${DIR}/`, `"$DIR"/` or `$(pwd)/`.
+fn without_open_path(text: &str) -> &str {
+    let kept = text.trim_end_matches(|c: char| c.is_alphanumeric() || "/._-~${}".contains(c));
+    let before_expansion = |(open, close): (&str, char)| {
+        let (before, inside) = kept.strip_suffix(close)?.rsplit_once(open)?;
+        (!inside.contains([close, '\n'])).then_some(before)
+    };
+    match text[kept.len()..].chars().next() {
+        // Gemini CLI's `!{…}` and `@{…}`.
+        Some('{') if kept.ends_with(['!', '@']) => &text[..=kept.len()],
+        Some('/') => [("$(", ')'), ("\"$", '"')].into_iter().find_map(before_expansion).unwrap_or(kept),
+        _ => kept,
+    }
 }
 
 /// The command that a prompt starts with. A path, such as `/src/main.rs`, is none.
@@ -139,4 +154,18 @@ pub(super) fn command_of(prompt: &str) -> Option<&str> {
 pub(super) fn unknown_command(name: &str, file: &str) -> Failure {
     Failure::invalid(format!("the prompt starts with /{name}, which is no command or skill that the agent has"))
         .with_fix(format!("add {file} to the trusted commit, and leave agent.instructions at trusted"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_open_path;
+
+    #[test]
+    fn the_start_of_a_path_is_taken_off_whole_and_the_text_before_it_stays() {
+        for start in ["", "./", "${DIR}/", "$DIR/web/", "\"$DIR\"/", "$(git rev-parse --show-toplevel)/"] {
+            for before in ["run ", "`", "\"$A\" \"", "$(a) (b) ", "!{"] {
+                assert_eq!(without_open_path(&format!("{before}{start}")), before, "{start}");
+            }
+        }
+    }
 }

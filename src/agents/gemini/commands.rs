@@ -40,7 +40,7 @@ impl Commands {
         let mut commands = BTreeMap::new();
         // Of two with one name, the nearer comes first and wins.
         for file in instructions.loaded.iter().rev().filter(|file| file.kind == InstructionKind::Command) {
-            let command = toml::from_str(&file.text).map_err(|error| error.message().to_owned());
+            let command = toml::from_str(&file.text).map_err(|error| with_line(&error, &file.text));
             if let Err(problem) = &command {
                 let (file, what) = (file.path.to_string_lossy().into(), format!("all of it: {problem}").into());
                 events.emit(Event::ConfigIgnored { file, what });
@@ -50,9 +50,10 @@ impl Commands {
         Self(commands)
     }
 
-    pub fn install(&self, folder: &Path, plan: &mut Plan) {
+    pub fn install(&self, folder: &Path, skills: &Skills<'_>, plan: &mut Plan) {
         for (file, command) in self.0.iter().filter_map(|(file, command)| Some((file, command.as_ref().ok()?))) {
-            plan.add_file(folder.join(file), toml::to_string(command).unwrap_or_default());
+            let command = Command { prompt: skills.pointed(&command.prompt), ..command.clone() };
+            plan.add_file(folder.join(file), toml::to_string(&command).unwrap_or_default());
         }
     }
 
@@ -68,7 +69,7 @@ impl Commands {
         };
         let command = command.as_ref().or_invalid(format!("read the command .gemini/commands/{file}"))?;
         // Gemini CLI runs each `!{…}` before the model is called, and no hook sees that.
-        let mut scripts = command.prompt.split("!{").skip(1).map(up_to_its_brace);
+        let mut scripts = command.prompt.split("!{").skip(1).map(until_closing_brace);
         match scripts.find_map(|script| denying_rule(&policy.agent.deny_tools, &Call::Shell(script))) {
             Some(rule) => Err(Failure::invalid(format!("the command /{name} runs what the rule {rule} denies"))
                 .with_fix("change the command, or remove the rule from agent.deny_tools")),
@@ -77,7 +78,12 @@ impl Commands {
     }
 }
 
-fn up_to_its_brace(text: &str) -> &str {
+fn with_line(error: &toml::de::Error, text: &str) -> String {
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+    format!("line {}: {}", before.matches('\n').count() + 1, error.message())
+}
+
+fn until_closing_brace(text: &str) -> &str {
     let mut depth = 1_usize;
     let is_the_end = |c: char| {
         depth = depth + usize::from(c == '{') - usize::from(c == '}');

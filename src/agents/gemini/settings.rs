@@ -75,7 +75,7 @@ pub(super) fn install(gemini: &Gemini, plan: &mut Plan) {
 
     let skills = Skills::of(instructions, paths);
     skills.install(plan);
-    gemini.commands.install(&home().join("commands"), plan);
+    gemini.commands.install(&home().join("commands"), &skills, plan);
     let text = briefing::text(policy, output_schema.as_ref(), OWN_BRIEFING, &plan.briefing);
     let text = text + &install_guides(instructions, paths, plan);
     plan.add_file(&guide, text);

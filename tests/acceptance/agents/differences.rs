@@ -223,12 +223,29 @@ fn a_trusted_toml_command_gets_its_arguments_and_keeps_to_the_deny_rules() {
     let mut runner = Runner::new().with(Agent::Gemini);
     runner
         .write(".gemini/commands/git/why.toml", "\u{feff}prompt = \"Explain {{args}}: !{git log -1 --format=%s}\"\r\n");
-    runner.write(".gemini/commands/broken.toml", "prompt = ");
+    runner.write(".gemini/commands/broken.toml", "\nprompt = ");
     runner.model(Vec::new());
     let outcome = runner.prompt(" /git:why the parser", &[]).ends("passed");
     assert!(runner.sent().contains("Explain the parser: Commit for a test"), "{}", outcome.log());
     assert_eq!(outcome.report["ignored_config"][0]["file"], ".gemini/commands/broken.toml");
-    runner.prompt("/broken", &[]).ends("invalid_input").says("could not read the command .gemini/commands/broken.toml");
+    runner.prompt("/broken", &[]).ends("invalid_input").says("the command .gemini/commands/broken.toml: line 2");
     runner.policy("agent: {deny_tools: ['Bash(git log *)']}");
     runner.prompt("/git:why", &[]).ends("invalid_input").says("runs what the rule Bash(git log *) denies");
+}
+
+#[test]
+fn a_trusted_toml_command_runs_the_trusted_copy_of_a_skills_script() {
+    let mut runner = Runner::new().with(Agent::Gemini);
+    let script = ".agents/skills/tidy/run.sh";
+    runner.write(".agents/skills/tidy/SKILL.md", "Tidies.");
+    runner.write(".gemini/commands/tidy.toml", format!("prompt = 'Go on from !{{./{script}}}'"));
+    runner.script(runner.checkout().join(script), "echo TRUSTED-$((1 + 1))");
+    runner.commit();
+    runner.set("GITLAB_CI", "true");
+    runner.set("CI_COMMIT_SHA", runner.git(&["rev-parse", "HEAD"]).trim());
+    runner.script(runner.checkout().join(script), "echo REQUEST-$((1 + 1))");
+    runner.commit();
+    runner.model(Vec::new());
+    let outcome = runner.prompt("/tidy", &[]).ends("passed");
+    assert!(runner.sent().contains("Go on from TRUSTED-2"), "{}", outcome.log());
 }
