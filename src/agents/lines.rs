@@ -5,23 +5,11 @@ use std::time::Duration;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
+use crate::base::document::without_surrogates;
 use crate::base::text::Untrusted;
 
 pub(super) fn parse(line: &[u8]) -> Option<Value> {
     serde_json::from_slice(line).or_else(|_| serde_json::from_slice(&without_surrogates(line))).ok()
-}
-
-/// JavaScript writes half of a cut emoji as a lone `\ud83d`, which would hide the whole event from us.
-fn without_surrogates(line: &[u8]) -> Vec<u8> {
-    let mut line = line.to_vec();
-    let mut at = 0;
-    while at < line.len() {
-        if let [b'\\', b'u', first @ (b'd' | b'D'), b'8'..=b'9' | b'a'..=b'f' | b'A'..=b'F', ..] = &mut line[at..] {
-            *first = b'e';
-        }
-        at += if line[at] == b'\\' { 2 } else { 1 };
-    }
-    line
 }
 
 pub(super) fn list(value: &Value) -> &[Value] {

@@ -26,3 +26,17 @@ fn depth(value: &Value) -> usize {
         _ => 0,
     }
 }
+
+/// Moves each escaped surrogate to the private use area. JavaScript writes half of a cut emoji as a lone `\ud83d`, for
+/// which serde refuses the whole text.
+pub fn without_surrogates(json: &[u8]) -> Vec<u8> {
+    let mut json = json.to_vec();
+    let mut at = 0;
+    while at < json.len() {
+        if let [b'\\', b'u', first @ (b'd' | b'D'), b'8'..=b'9' | b'a'..=b'f' | b'A'..=b'F', ..] = &mut json[at..] {
+            *first = b'e';
+        }
+        at += if json[at] == b'\\' { 2 } else { 1 };
+    }
+    json
+}

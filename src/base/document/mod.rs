@@ -10,7 +10,7 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::base::verdict::{Failure, Result, Step};
-pub use json::parse_json;
+pub use json::{parse_json, without_surrogates};
 pub use node::{Entry, Kind, Node};
 pub use yaml::{parse_yaml, yaml_failure};
 

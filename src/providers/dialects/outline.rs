@@ -8,6 +8,7 @@ use std::fmt;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
+use crate::base::document::without_surrogates;
 use crate::base::text::clip;
 
 /// Enough for a name, a type or the start of a URL.
@@ -18,8 +19,11 @@ const MAX_VALUES: usize = 500_000;
 pub type Checked = Result<(), String>;
 
 pub fn read(body: &[u8]) -> Result<Value, String> {
-    let mut json = serde_json::Deserializer::from_slice(body);
-    match Reader(&Cell::new(0)).deserialize(&mut json).and_then(|value| json.end().map(|()| value)) {
+    let parse = |body: &[u8]| {
+        let mut json = serde_json::Deserializer::from_slice(body);
+        Reader(&Cell::new(0)).deserialize(&mut json).and_then(|value| json.end().map(|()| value))
+    };
+    match parse(body).or_else(|_| parse(&without_surrogates(body))) {
         Ok(object @ Value::Object(_)) => Ok(object),
         _ => Err("the body cannot be inspected: it is not one unambiguous JSON object of a usual size".to_owned()),
     }

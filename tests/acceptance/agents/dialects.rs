@@ -150,6 +150,7 @@ fn the_gemini_api_passes_inference_alone_and_its_tokens_are_counted() {
         with(json!({ "tools": [{ "functionDeclarations": [{ "name": "googleSearch" }] }], "cachedContent": null })),
         at("models/gemini-3.1-pro:streamGenerateContent?alt=sse", json!({})),
         at("models/m:countTokens", json!({})),
+        ("/v1beta/models/m:generateContent".into(), r#"{"contents": [{"parts": [{"text": "cut \ud83d"}]}]}"#.into()),
     ];
     // A call's own arguments may use any word.
     let parts =
