@@ -183,15 +183,27 @@ fn chosen_cloud(variables: &Variables) -> Result<&'static Registration> {
         [] => Ok(&DEFAULT),
         [(_, only)] => Ok(only),
         // The agent then picks one of the two by the model's name, and Bedrock's dialect passes both.
-        [(_, first), (_, second)] if (first.switch, second.switch) == (Some("BEDROCK"), Some("MANTLE")) => Ok(first),
+        [(_, first), (_, second)] if (first.switch, second.switch) == (Some("BEDROCK"), Some("MANTLE")) => {
+            refuse_two_sign_ins(variables).map(|()| *first)
+        }
         [(first, _), (second, _), ..] => {
             Err(Failure::invalid(format!("{first} and {second} are both set")).with_fix("unset all but one"))
         }
     }
 }
 
+/// One credential serves both endpoints, so an LLM gateway's would go to AWS, or AWS's to the gateway.
+fn refuse_two_sign_ins(variables: &Variables) -> Result<()> {
+    let [bedrock, mantle] = ["CLAUDE_CODE_SKIP_BEDROCK_AUTH", "CLAUDE_CODE_SKIP_MANTLE_AUTH"];
+    if variables.is_on(bedrock)? == variables.is_on(mantle)? {
+        return Ok(());
+    }
+    let failure = Failure::invalid("the job uses Bedrock and Mantle, and skips the sign-in for only one");
+    Err(failure.with_fix(format!("set both {bedrock} and {mantle}, or neither")))
+}
+
 impl Registration {
-    /// With the runner's headers.
+    /// Finds the credential, and adds the runner's headers to it.
     pub fn sign_in(&self, variables: &Variables) -> Result<Option<SignIn>> {
         // They may hold a key, which must not go to another vendor.
         let custom = (self.api == Api::Messages).then(|| variables.get(CUSTOM_HEADERS)).flatten().unwrap_or_default();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::base::document;
-use crate::base::host::{Environment, read_if_present};
+use crate::base::host::Environment;
 use crate::base::secrets::Secret;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::gateway::BaseUrl;
@@ -83,11 +83,29 @@ impl<'a> Variables<'a> {
 
     /// The text of a file with credentials or their settings. `None` if there is no such file.
     pub fn file(&self, path: &Path) -> Result<Option<String>> {
-        let Some(bytes) = read_if_present(path).or_invalid(format!("read {}", path.display()))? else {
+        if !path.try_exists().or_invalid(format!("read {}", path.display()))? {
             return Ok(None);
-        };
+        }
+        self.note(path);
+        read_text(path).map(Some)
+    }
+
+    /// Adds a file or a folder to those that the sign-in depends on.
+    pub fn note(&self, path: &Path) {
         self.files.borrow_mut().push(path.to_owned());
-        document::decode(&path.to_string_lossy(), &bytes).map(Some)
+    }
+
+    /// For a variable that names a file. Errors quote a path, so one that is the file's contents must stop here.
+    pub fn path(&self, name: &str) -> Result<Option<PathBuf>> {
+        let is_contents =
+            |value: &str| ["{", "[", "eyJ"].iter().any(|start| value.starts_with(start)) || value.contains('\n');
+        match self.get(name) {
+            Some(value) if is_contents(value) => {
+                let failure = Failure::invalid(format!("{name} holds a file's contents, and must hold its path"));
+                Err(failure.with_fix("write them to a file; on GitLab, make it a variable of the type File"))
+            }
+            path => Ok(path.map(PathBuf::from)),
+        }
     }
 
     pub fn in_home(&self, path: &str) -> Option<PathBuf> {
@@ -106,6 +124,10 @@ impl<'a> Variables<'a> {
         let set = self.env.iter().filter(|(name, value)| is_for_provider(name) && !value.trim().is_empty());
         set.map(|(name, _)| name.to_owned()).filter(|name| !self.read.borrow().contains(name)).collect()
     }
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    document::decode(&path.to_string_lossy(), &document::read(path, document::MAX_BYTES)?)
 }
 
 /// `source` names where the text came from.

@@ -1,7 +1,6 @@
 //! One profile from AWS's two shared files.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use crate::base::verdict::{Failure, Result};
 use crate::providers::variables::Variables;
@@ -21,7 +20,7 @@ impl Profile {
         for (variable, default) in
             [("AWS_CONFIG_FILE", ".aws/config"), ("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials")]
         {
-            let Some(path) = variables.get(variable).map(PathBuf::from).or_else(|| variables.in_home(default)) else {
+            let Some(path) = variables.path(variable)?.or_else(|| variables.in_home(default)) else {
                 continue;
             };
             settings.extend(section(&variables.file(&path)?.unwrap_or_default(), name));

@@ -22,6 +22,8 @@ const STEP: &str = "run `az account get-access-token`";
 pub fn find(variables: &Variables, scope: &'static str) -> Option<SignIn> {
     let folder = variables.get("AZURE_CONFIG_DIR").map(PathBuf::from).or_else(|| variables.in_home(".azure"))?;
     let program = find_program("az", variables.env, variables.checkout).filter(|_| folder.is_dir())?;
+    // `az` loads its settings and extensions from there.
+    variables.note(&folder);
     let mut env = variables.env.clone();
     // `az` is a script that finds Python by these, and a pull request must not supply either.
     let search = std::env::split_paths(env.get("PATH").unwrap_or_default());

@@ -1,6 +1,5 @@
 //! Signs in to Google Cloud from a credentials file: by workload identity federation, a key, or a user's login.
 
-use std::path::PathBuf;
 use std::time::SystemTime;
 
 use base64::Engine;
@@ -55,13 +54,9 @@ struct CredentialsFile {
 
 impl CredentialsFile {
     fn read(variables: &Variables) -> Result<Option<Self>> {
-        let named = variables.get(FILE);
-        if named.is_some_and(|value| value.starts_with('{')) {
-            let failure = Failure::invalid(format!("{FILE} holds JSON, and must hold the path of a file"));
-            return Err(failure.with_fix("write the JSON to a file; on GitLab, make it a variable of the type File"));
-        }
+        let named = variables.path(FILE)?;
         let usual = || variables.in_home(".config/gcloud/application_default_credentials.json");
-        let Some(path) = named.map(PathBuf::from).or_else(usual) else { return Ok(None) };
+        let Some(path) = named.clone().or_else(usual) else { return Ok(None) };
         let name = path.display().to_string();
         match (variables.file(&path)?, named) {
             (Some(text), _) => {

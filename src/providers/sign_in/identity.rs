@@ -9,12 +9,11 @@ use serde_json::Value;
 use url::Url;
 
 use super::exchange::{self, Answer, Call};
-use crate::base::document;
 use crate::base::secrets::Secret;
 use crate::base::text::clip;
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::gateway::SignerContext;
-use crate::providers::variables::{Variables, parse_url};
+use crate::providers::variables::{Variables, parse_url, read_text};
 
 const LABEL: &str = "the job's identity token";
 const GITHUB_URL: &str = "ACTIONS_ID_TOKEN_REQUEST_URL";
@@ -43,8 +42,8 @@ pub enum Identity {
 impl Identity {
     /// The file that `file_variable` names, or else a token from the CI for this audience.
     pub fn find(variables: &Variables, file_variable: &str, audience: &str) -> Result<Self> {
-        if let Some(path) = variables.get(file_variable) {
-            return Self::file(variables, path.as_ref(), None);
+        if let Some(path) = variables.path(file_variable)? {
+            return Self::file(variables, &path, None);
         }
         if let Some((name, token)) = variables.first(&NAMED) {
             return Self::variable(variables, name, token);
@@ -101,10 +100,7 @@ impl Identity {
     pub async fn token(&self, context: SignerContext<'_>) -> exchange::Result<IdentityToken> {
         let (text, field) = match self {
             Self::Variable { token, .. } => (token.expose().to_owned(), &None),
-            Self::File { path, field } => {
-                let bytes = std::fs::read(path).or_invalid(format!("read {}", path.display()))?;
-                (document::decode(&path.to_string_lossy(), &bytes)?, field)
-            }
+            Self::File { path, field } => (read_text(path)?, field),
             Self::Url { url, headers, field } => {
                 let call = headers.iter().fold(Call::get(url), |call, (name, value)| call.header(name, value.expose()));
                 (call.send("the CI's token service", context).await?.text, field)

@@ -1,5 +1,6 @@
 //! Finds the job's model provider, and signs in to it before anything is staged or started.
 
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -77,7 +78,8 @@ fn refuse_if_tracked(session: &Session, file: &Path) -> Result<()> {
     let listed = Git::output(Git::find(env, workspace)?.in_checkout(workspace).args(["ls-files", "-z"]));
     let listed = listed.or_invalid(format!("tell whether git tracks {}", file.display()))?;
     let mut tracked = listed.split(|byte| *byte == 0).filter(|path| !path.is_empty());
-    if !tracked.any(|path| inside.iter().any(|step| step.as_os_str().as_bytes() == path)) {
+    let is_read = |path: &Path| inside.iter().any(|step| step == path) || workspace.join(path).starts_with(&real);
+    if !tracked.any(|path| is_read(OsStr::from_bytes(path).as_ref())) {
         return Ok(());
     }
     let reason = format!("the sign-in reads {}, which git tracks, so a pull request can change it", file.display());

@@ -46,6 +46,10 @@ fn each_mistake_in_the_variables_is_named_and_nothing_is_sent() {
         (format!("{BEDROCK} {ROLE} {GITHUB} AWS_ENDPOINT_URL_STS=http://sts.example.com"), "plain HTTP"),
         (format!("{BEDROCK} AWS_PROFILE=absent"), "AWS_PROFILE names absent"),
         (format!("{BEDROCK} {keys} ANTHROPIC_CUSTOM_HEADERS={STATIC_KEY}"), "line 1 of ANTHROPIC_CUSTOM_HEADERS"),
+        (format!("{BEDROCK} {ROLE} AWS_WEB_IDENTITY_TOKEN_FILE=eyJ.{MARK}"), "TOKEN_FILE holds a file's contents"),
+        (format!("{BEDROCK} AWS_CONFIG_FILE=[default]{MARK}"), "AWS_CONFIG_FILE holds a file's contents"),
+        (format!("{BEDROCK} AWS_CONFIG_FILE=/dev/zero"), "larger than the limit"),
+        (format!("{BEDROCK} CLAUDE_CODE_USE_MANTLE=1 CLAUDE_CODE_SKIP_BEDROCK_AUTH=1"), "for only one"),
         ("CLAUDE_CODE_USE_BEDROCK=maybe".into(), "neither on nor off"),
         ("CLAUDE_CODE_USE_GATEWAY=1".into(), "does not support"),
         ("CLAUDE_CODE_USE_VERTEX=1".into(), "ANTHROPIC_VERTEX_PROJECT_ID"),
@@ -78,6 +82,14 @@ fn a_credentials_file_that_a_pull_request_could_change_or_that_asks_a_metadata_s
         runner.set("GOOGLE_APPLICATION_CREDENTIALS", path);
         refused(&runner).says("which git tracks");
     }
+    let mut with_az = Job::on(&cloud, FOUNDRY).runner();
+    with_az.script("az", "exit 1");
+    with_az.set("AZURE_CONFIG_DIR", with_az.checkout().join("ci"));
+    with_az.write("ci/config", "");
+    refused(&with_az).says("could not run `az");
+    with_az.commit();
+    refused(&with_az).says("which git tracks");
+
     file["credential_source"]["environment_id"] = "aws1".into();
     runner.write("ec2.json", file.to_string());
     runner.set("GOOGLE_APPLICATION_CREDENTIALS", "ec2.json");
