@@ -16,6 +16,8 @@ const READ_ONLY_HOME: &str = "WARNING: proceeding, even though we could not crea
 pub(super) struct Codex {
     /// The commands that have started and not ended, by their items' ids.
     running: BTreeMap<String, String>,
+    /// From then on a line that looks [`FATAL`] may be one of a tool's error.
+    has_session: bool,
 }
 
 impl Protocol for Codex {
@@ -31,18 +33,19 @@ impl Protocol for Codex {
         }
     }
 
-    fn route(line: &str) -> Route {
+    fn route(&self, line: &str) -> Route {
         match call_error(line) {
             // The hook has told of this one.
             Some(error) if error.contains("blocked by PreToolUse hook: The policy denies") => Route::Nowhere,
             Some(_) => Route::Events,
-            None if line.starts_with(FATAL) => Route::Events,
+            None if line.starts_with(FATAL) && !self.has_session => Route::Events,
             None if line.starts_with(READ_ONLY_HOME) => Route::Nowhere,
             None => Route::Log,
         }
     }
 
     fn observe(&mut self, event: &Value) {
+        self.has_session |= event["type"] == "thread.started";
         let item = &event["item"];
         let Some(id) = item["id"].as_str().filter(|_| item["type"] == "command_execution") else { return };
         match event["type"].as_str() {
@@ -69,4 +72,17 @@ pub(super) fn call_error(line: &str) -> Option<&str> {
 pub(super) fn script_of(item: &Value) -> String {
     let command = item["command"].as_str().unwrap_or_default();
     shlex::split(command).and_then(|mut words| words.pop()).unwrap_or_else(|| command.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_that_begins_with_error_is_a_result_only_before_the_session() {
+        let mut codex = Codex::default();
+        assert!(matches!(codex.route("Error: no such model"), Route::Events));
+        codex.observe(&serde_json::json!({ "type": "thread.started" }));
+        assert!(matches!(codex.route("Error: a line of a patch"), Route::Log));
+    }
 }

@@ -44,7 +44,7 @@ impl Protocol for Gemini {
         }
     }
 
-    fn route(line: &str) -> Route {
+    fn route(&self, line: &str) -> Route {
         match line {
             _ if line.starts_with(RETRY) || line.starts_with(MCP_PROBLEM) => Route::Events,
             _ if NOISE.iter().any(|start| line.starts_with(start)) => Route::Nowhere,

@@ -13,7 +13,7 @@ pub trait Protocol: Default + Send + 'static {
 
     fn call(hook: &Value) -> Call<'_>;
 
-    fn route(log_line: &str) -> Route;
+    fn route(&self, log_line: &str) -> Route;
 
     /// Takes each of the agent's events, and the input of each hook.
     fn observe(&mut self, event: &Value);

@@ -44,7 +44,7 @@ impl<P: Protocol> Relay<P> {
         })?;
         self.log.drain(|line| {
             let text = String::from_utf8_lossy(line);
-            match P::route(&text) {
+            match self.protocol.route(&text) {
                 Route::Log => self.stderr.write_all(line),
                 Route::Events => write_note(&mut self.stdout, &Note::Log { line: text.trim_end().to_owned() }),
                 Route::Nowhere => Ok(()),
