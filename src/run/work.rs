@@ -32,6 +32,9 @@ pub(super) async fn build_jail(
     if let Some(context) = context {
         context::install(context, session, boundary, stage, &mut plan)?;
     }
+    if session.ci.is_outsider() {
+        plan.briefing.push_str("\nIn this run your changes are not applied. Do not say that they were.\n");
+    }
     let program = inputs.work.equip(&mut plan, &session.checkout);
     let bind =
         |mount: stage::Mount| Mount::Bind { source: mount.source, target: mount.target, writable: mount.writable };

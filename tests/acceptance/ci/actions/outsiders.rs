@@ -56,7 +56,7 @@ fn an_outsiders_run_reaches_the_model_alone_can_label_and_changes_nothing() {
         assert_eq!(outcome.tool_outputs()[0], "end");
         assert_eq!((&outcome.report["changes"]["files"], statuses(&outcome)), (&json!(["new.txt"]), vec!["deferred"]));
         assert!(job.read("new.txt").is_none() && outcome.report["changes"]["applied"] == false);
-        assert!(!String::from_utf8_lossy(&job.model_requests()[0].body).contains(r#""name":"WebSearch""#));
+        assert!(!job.sent().contains(r#""name":"WebSearch""#) && job.sent().contains("your changes are not applied"));
 
         if platform == Github {
             publish(&job, &[]).exits(2).says("that takes write access");
