@@ -209,7 +209,7 @@ pub struct Refusal {
     /// One entry for `network.allow`, in flow YAML, that would allow the request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fix: Option<Untrusted>,
-    /// The host is in `network.ignore`: listed, never counted.
+    /// Listed, and never counted: the host is in `network.ignore`, or the request is a package audit.
     pub ignored: bool,
 }
 

@@ -20,7 +20,7 @@ use crate::trust::ANTHROPIC_API_KEY;
 pub use api::Api;
 use dialects::anthropic::Anthropic;
 pub use dialects::responses::BASE_URL as OPENAI_BASE_URL;
-use registry::Registration;
+use registry::ProviderSpec;
 #[cfg(any(test, fuzzing))]
 pub use registry::all_dialects;
 use sign_in::{KeyHeader, SignIn};
@@ -28,7 +28,7 @@ use variables::Variables;
 
 /// The provider that the job's variables name. Finding it sends no request.
 pub struct Provider {
-    registration: &'static Registration,
+    registration: &'static ProviderSpec,
     dialect: Arc<dyn Dialect>,
 }
 

@@ -10,7 +10,7 @@ use crate::base::verdict::{Failure, Result};
 use crate::boundary::gateway::Dialect;
 use crate::trust::{CUSTOM_HEADERS, GEMINI_API_KEY, OPENAI_API_KEY};
 
-pub(super) struct Registration {
+pub(super) struct ProviderSpec {
     pub title: &'static str,
     pub api: Api,
     /// The `X` of `CLAUDE_CODE_USE_X` and `CLAUDE_CODE_SKIP_X_AUTH`. `None` for the default.
@@ -44,7 +44,7 @@ const AWS_MISSING: (&str, &str) = (
 );
 const PASS_A_KEY: &str = "pass a key to this step from your CI's secrets; `cordon dry-run` needs none";
 
-static DEFAULT: Registration = Registration {
+static DEFAULT: ProviderSpec = ProviderSpec {
     title: "Anthropic's API",
     api: Api::Messages,
     switch: None,
@@ -55,7 +55,7 @@ static DEFAULT: Registration = Registration {
     missing: ("neither ANTHROPIC_API_KEY nor CLAUDE_CODE_OAUTH_TOKEN is set, and no other way to sign in", PASS_A_KEY),
 };
 
-static OPENAI: Registration = Registration {
+static OPENAI: ProviderSpec = ProviderSpec {
     title: "OpenAI's API",
     api: Api::Responses,
     switch: None,
@@ -70,7 +70,7 @@ static OPENAI: Registration = Registration {
     missing: ("OPENAI_API_KEY is not set", PASS_A_KEY),
 };
 
-static GOOGLE: Registration = Registration {
+static GOOGLE: ProviderSpec = ProviderSpec {
     title: "the Gemini API",
     api: Api::Gemini,
     switch: None,
@@ -81,8 +81,8 @@ static GOOGLE: Registration = Registration {
     missing: ("GEMINI_API_KEY is not set", PASS_A_KEY),
 };
 
-static CLOUDS: [Registration; 5] = [
-    Registration {
+static CLOUDS: [ProviderSpec; 5] = [
+    ProviderSpec {
         title: "Amazon Bedrock",
         api: Api::Messages,
         switch: Some("BEDROCK"),
@@ -92,7 +92,7 @@ static CLOUDS: [Registration; 5] = [
         related: AWS_RELATED,
         missing: AWS_MISSING,
     },
-    Registration {
+    ProviderSpec {
         title: "Amazon Bedrock (Mantle)",
         api: Api::Messages,
         switch: Some("MANTLE"),
@@ -102,7 +102,7 @@ static CLOUDS: [Registration; 5] = [
         related: AWS_RELATED,
         missing: AWS_MISSING,
     },
-    Registration {
+    ProviderSpec {
         title: "the Claude Platform on AWS",
         api: Api::Messages,
         switch: Some("ANTHROPIC_AWS"),
@@ -114,7 +114,7 @@ static CLOUDS: [Registration; 5] = [
         related: AWS_RELATED,
         missing: AWS_MISSING,
     },
-    Registration {
+    ProviderSpec {
         title: "Vertex AI",
         api: Api::Messages,
         switch: Some("VERTEX"),
@@ -127,7 +127,7 @@ static CLOUDS: [Registration; 5] = [
             "set GOOGLE_APPLICATION_CREDENTIALS, as google-github-actions/auth does, or CLOUDSDK_AUTH_ACCESS_TOKEN",
         ),
     },
-    Registration {
+    ProviderSpec {
         title: "Microsoft Foundry",
         api: Api::Messages,
         switch: Some("FOUNDRY"),
@@ -150,7 +150,7 @@ const UNSUPPORTED: [(Api, &str); 4] = [
     (Api::Gemini, "GOOGLE_GENAI_USE_VERTEXAI"),
 ];
 
-pub(super) fn chosen(api: Api, variables: &Variables) -> Result<&'static Registration> {
+pub(super) fn chosen(api: Api, variables: &Variables) -> Result<&'static ProviderSpec> {
     for (_, name) in UNSUPPORTED.into_iter().filter(|(of, _)| *of == api) {
         if variables.is_on(name)? {
             let failure = Failure::invalid(format!("{name} picks a provider that Cordon does not support"));
@@ -171,7 +171,7 @@ pub fn all_dialects(env: &crate::base::host::Environment) -> Result<Vec<Arc<dyn 
     [&DEFAULT, &OPENAI, &GOOGLE].into_iter().chain(&CLOUDS).map(|provider| (provider.dialect)(&variables)).collect()
 }
 
-fn chosen_cloud(variables: &Variables) -> Result<&'static Registration> {
+fn chosen_cloud(variables: &Variables) -> Result<&'static ProviderSpec> {
     let mut chosen = Vec::new();
     for cloud in &CLOUDS {
         let name = format!("CLAUDE_CODE_USE_{}", cloud.switch.unwrap_or_default());
@@ -202,7 +202,7 @@ fn refuse_two_sign_ins(variables: &Variables) -> Result<()> {
     Err(failure.with_fix(format!("set both {bedrock} and {mantle}, or neither")))
 }
 
-impl Registration {
+impl ProviderSpec {
     /// Finds the credential, and adds the runner's headers to it.
     pub fn sign_in(&self, variables: &Variables) -> Result<Option<SignIn>> {
         // They may hold a key, which must not go to another vendor.

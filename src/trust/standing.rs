@@ -1,6 +1,6 @@
 //! Whether an outsider started a job that admits anyone.
 
-use super::trigger::Trigger;
+use super::trigger::{Trigger, is_among};
 
 /// GitLab's sources that a member causes in person. Any other may stand for a webhook, and so for anyone.
 const BY_A_MEMBER: [&str; 4] = ["push", "web", "schedule", "merge_request_event"];
@@ -25,7 +25,7 @@ impl Trigger {
             (_, Ok(Some(actor))) => Standing::Unknown { actor },
             // A fork's job needs no admission, but a private repository can hand it secrets.
             (Self::Github(event), Ok(None)) if event.is_from_fork => match event.actor.as_deref() {
-                Some(actor) if allowed.iter().any(|name| name.trim().eq_ignore_ascii_case(actor)) => Standing::Member,
+                Some(actor) if is_among(allowed, actor) => Standing::Member,
                 Some(actor) => Standing::Unknown { actor },
                 None => Standing::Outsider,
             },

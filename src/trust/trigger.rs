@@ -81,7 +81,7 @@ impl Trigger {
         }
         let actor = event.actor.as_deref();
         let actor = actor.ok_or_else(|| Failure::invalid("GITHUB_ACTOR does not say who started the run"))?;
-        Ok(Some(actor).filter(|actor| !allowed.iter().any(|name| name.trim().eq_ignore_ascii_case(actor))))
+        Ok(Some(actor).filter(|actor| !is_among(allowed, actor)))
     }
 
     /// Judges the answer of the forge, which was asked for the actor's permission.
@@ -162,4 +162,8 @@ pub(super) fn base_of_merge<'a>(parents: &[&'a str], head: &str) -> Option<&'a s
         [base, merged] if *merged == head => Some(base),
         _ => None,
     }
+}
+
+pub(super) fn is_among(logins: &[String], actor: &str) -> bool {
+    logins.iter().any(|login| login.trim().eq_ignore_ascii_case(actor))
 }

@@ -41,9 +41,9 @@ impl Parser {
             Some("assistant") => self.message(&event).into_iter().chain(blocks.flat_map(said_or_started)).collect(),
             // A Stop hook has sent the agent back to work.
             Some("user") if event["hook_feedback"]["event"] == "Stop" => {
-                self.start_turn().into_iter().chain(blocks.filter_map(|block| told(block, &event))).collect()
+                self.start_turn().into_iter().chain(blocks.filter_map(|block| user_block(block, &event))).collect()
             }
-            Some("user") => blocks.filter_map(|block| told(block, &event)).collect(),
+            Some("user") => blocks.filter_map(|block| user_block(block, &event)).collect(),
             Some("result") => vec![Event::AgentResult(result(&event))],
             _ => Vec::new(),
         })
@@ -146,7 +146,7 @@ fn said_or_started(block: &Value) -> Vec<Event> {
     }
 }
 
-fn told(block: &Value, event: &Value) -> Option<Event> {
+fn user_block(block: &Value, event: &Value) -> Option<Event> {
     match block["type"].as_str()? {
         "tool_result" => Some(finished(block, event)),
         "text" => Some(Event::Prompted { text: text(&block["text"]) }),

@@ -139,7 +139,7 @@ pub(super) fn install(codex: &Codex, plan: &mut Plan) {
     let passed: Value = plan.variables.keys().filter(|name| *name != OPENAI_API_KEY).map(String::as_str).collect();
     let servers = settings["mcp_servers"].as_object_mut().into_iter().flat_map(|servers| servers.values_mut());
     servers.filter(|server| server["url"].is_null()).for_each(|server| server["env_vars"] = passed.clone());
-    // Codex refuses to start with a file that is not TOML.
+    // If this fails, the error becomes the file. That is no TOML, so Codex refuses to start.
     plan.add_file(
         home(paths).join("config.toml"),
         toml::to_string(&settings).unwrap_or_else(|error| error.to_string()),
@@ -155,5 +155,5 @@ pub(super) fn install(codex: &Codex, plan: &mut Plan) {
     }
     argv.extend(["--add-dir".to_owned(), paths.text(&codex.workspace), "-".to_owned()]);
     let (deny_tools, output_schema) = (policy.agent.deny_tools.clone(), output_schema.clone());
-    shim::install(&shim::Orders { argv, version: None, links: Vec::new(), deny_tools, output_schema }, paths, plan);
+    shim::install(&shim::Config { argv, version: None, links: Vec::new(), deny_tools, output_schema }, paths, plan);
 }

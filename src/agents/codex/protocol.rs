@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::agents::shim::{Call, Protocol, Route, Task};
+use crate::agents::shim::{Protocol, Route, Task, ToolCall};
 
 /// Follows the time in each line of the log that tells of a call that did not run.
 const CALL_ERROR: &str = "ERROR codex_core::tools::router: error=";
@@ -25,11 +25,11 @@ impl Protocol for Codex {
     const AFTER_ANSWER: &str = "Stop";
     const HOW_TO_STOP: &str = "by sending \\u0003 to its session with write_stdin";
 
-    fn call(hook: &Value) -> Call<'_> {
+    fn call(hook: &Value) -> ToolCall<'_> {
         match hook["tool_name"].as_str().unwrap_or_default() {
-            "Bash" => Call::Shell(hook["tool_input"]["command"].as_str().unwrap_or_default()),
-            name if name.starts_with("mcp__") => Call::Mcp(name.to_owned()),
-            _ => Call::Other,
+            "Bash" => ToolCall::Shell(hook["tool_input"]["command"].as_str().unwrap_or_default()),
+            name if name.starts_with("mcp__") => ToolCall::Mcp(name.to_owned()),
+            _ => ToolCall::Other,
         }
     }
 

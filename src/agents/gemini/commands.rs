@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::agents::instructions::{Skills, command_of, unknown_command};
-use crate::agents::shim::{Call, denying_rule};
+use crate::agents::shim::{ToolCall, denying_rule};
 use crate::base::event::{Event, Events};
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::jail::{Paths, Plan};
@@ -70,7 +70,7 @@ impl Commands {
         let command = command.as_ref().or_invalid(format!("read the command .gemini/commands/{file}"))?;
         // Gemini CLI runs each `!{…}` before the model is called, and no hook sees that.
         let mut scripts = command.prompt.split("!{").skip(1).map(until_closing_brace);
-        match scripts.find_map(|script| denying_rule(&policy.agent.deny_tools, &Call::Shell(script))) {
+        match scripts.find_map(|script| denying_rule(&policy.agent.deny_tools, &ToolCall::Shell(script))) {
             Some(rule) => Err(Failure::invalid(format!("the command /{name} runs what the rule {rule} denies"))
                 .with_fix("change the command, or remove the rule from agent.deny_tools")),
             None => Ok(prompt.trim_start().to_owned()),

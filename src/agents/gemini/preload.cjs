@@ -25,7 +25,7 @@ const GUIDES = new Set(["GEMINI.md", "MEMORY.md"]);
  * @param {boolean} isLookUp Gemini CLI finds guides with `access`, which its file tools do not depend on.
  * @returns {unknown}
  */
-function seen(given, isLookUp) {
+function shownPath(given, isLookUp) {
   if (typeof given !== "string" && !(given instanceof URL)) return given;
   const file = path.resolve(typeof given === "string" ? given : fileURLToPath(given));
   // A command could rewrite the one in its home.
@@ -43,7 +43,7 @@ function seen(given, isLookUp) {
  */
 function redirected(original, isLookUp) {
   const native = original.native && { native: redirected(original.native, isLookUp) };
-  return Object.assign((given, ...rest) => original(seen(given, isLookUp), ...rest), original, native);
+  return Object.assign((given, ...rest) => original(shownPath(given, isLookUp), ...rest), original, native);
 }
 
 for (const name of ["access", "exists", "lstat", "open", "opendir", "readFile", "readdir", "readlink", "realpath", "stat"]) {

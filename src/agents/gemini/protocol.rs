@@ -4,7 +4,7 @@ use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use crate::agents::shim::{Call, Protocol, Route, Task};
+use crate::agents::shim::{Protocol, Route, Task, ToolCall};
 
 pub(super) const SHELL: &str = "run_shell_command";
 pub(super) const RETRY: &str = "Attempt ";
@@ -33,14 +33,14 @@ impl Protocol for Gemini {
     const AFTER_ANSWER: &str = "AfterAgent";
     const HOW_TO_STOP: &str = "with kill";
 
-    fn call(hook: &Value) -> Call<'_> {
+    fn call(hook: &Value) -> ToolCall<'_> {
         let [server, tool] = ["server_name", "tool_name"].map(|key| hook["mcp_context"][key].as_str());
         match server.zip(tool) {
-            Some((server, tool)) => Call::Mcp(format!("mcp__{server}__{tool}")),
+            Some((server, tool)) => ToolCall::Mcp(format!("mcp__{server}__{tool}")),
             None if hook["tool_name"] == SHELL => {
-                Call::Shell(hook["tool_input"]["command"].as_str().unwrap_or_default())
+                ToolCall::Shell(hook["tool_input"]["command"].as_str().unwrap_or_default())
             }
-            None => Call::Other,
+            None => ToolCall::Other,
         }
     }
 
@@ -58,7 +58,8 @@ impl Protocol for Gemini {
             None if event["type"] == "tool_use" => self.said.clear(),
             None => {}
         }
-        let (Call::Shell(command), Some(output)) = (Self::call(event), event["tool_response"]["llmContent"].as_str())
+        let (ToolCall::Shell(command), Some(output)) =
+            (Self::call(event), event["tool_response"]["llmContent"].as_str())
         else {
             return;
         };

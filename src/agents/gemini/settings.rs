@@ -111,7 +111,7 @@ pub(super) fn install(gemini: &Gemini, plan: &mut Plan) {
     let links = vec![(paths.of(home().join("skills")), paths.of(Skills::folder(paths)))];
     let (version, deny_tools) = (Some(installation.version.clone()), policy.agent.deny_tools.clone());
     shim::install(
-        &shim::Orders { argv, version, links, deny_tools, output_schema: output_schema.clone() },
+        &shim::Config { argv, version, links, deny_tools, output_schema: output_schema.clone() },
         paths,
         plan,
     );

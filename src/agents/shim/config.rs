@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use crate::boundary::jail::plan::CORDON;
 use crate::boundary::jail::{Paths, Plan, Program};
 
-const ORDERS: &str = "/.cordon/shim.json";
-const ORDERS_VARIABLE: &str = "CORDON_SHIM";
+const CONFIG: &str = "/.cordon/shim.json";
+const CONFIG_VARIABLE: &str = "CORDON_SHIM";
 
 /// The paths are those that programs in the jail use.
 #[derive(Serialize, Deserialize)]
-pub struct Orders {
+pub struct Config {
     pub argv: Vec<String>,
     /// `None` to ask the program with `--version`.
     pub version: Option<String>,
@@ -24,9 +24,9 @@ pub struct Orders {
     pub output_schema: Option<Value>,
 }
 
-pub fn install(orders: &Orders, paths: &Paths, plan: &mut Plan) {
-    plan.add_file(ORDERS, json!(orders).to_string());
-    plan.set_variable(ORDERS_VARIABLE, paths.text(ORDERS));
+pub fn install(config: &Config, paths: &Paths, plan: &mut Plan) {
+    plan.add_file(CONFIG, json!(config).to_string());
+    plan.set_variable(CONFIG_VARIABLE, paths.text(CONFIG));
 }
 
 /// `role` is the argument that makes Cordon's binary this agent's shim.
@@ -34,7 +34,7 @@ pub fn program(role: &str, folder: &Path) -> Program {
     Program { argv: [CORDON, role].map(OsString::from).into(), folder: folder.to_owned(), output_is_socket: true }
 }
 
-pub(super) fn read() -> std::io::Result<Orders> {
-    let file = std::env::var_os(ORDERS_VARIABLE).ok_or(std::io::ErrorKind::NotFound)?;
+pub(super) fn read() -> std::io::Result<Config> {
+    let file = std::env::var_os(CONFIG_VARIABLE).ok_or(std::io::ErrorKind::NotFound)?;
     Ok(serde_json::from_slice(&std::fs::read(file)?)?)
 }

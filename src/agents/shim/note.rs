@@ -41,7 +41,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// Empty for a note that is the agent's own parser's to read.
+    /// Gives no events for `Hook` and `Log`, which each agent's parser handles.
     pub fn observe(&mut self, note: &Note) -> Vec<Event> {
         match note {
             Note::Version { version } => version.clone_into(&mut self.version),

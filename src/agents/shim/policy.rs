@@ -31,7 +31,7 @@ pub fn fit_policy(agent: &str, own_variables: &[&str], policy: &mut Policy, even
     if !keys.is_empty() {
         return Err(unsupported(agent, &keys.join(", ")));
     }
-    stand_in_for_the_budget(agent, policy, events);
+    limit_tokens_by_budget(agent, policy, events);
     Ok(())
 }
 
@@ -40,7 +40,7 @@ pub fn unsupported(agent: &str, what: &str) -> Failure {
         .with_fix("remove that from the policy, or run another agent; docs/agents.md says what each can do")
 }
 
-fn stand_in_for_the_budget(agent: &str, policy: &mut Policy, events: &Events) {
+fn limit_tokens_by_budget(agent: &str, policy: &mut Policy, events: &Events) {
     let dollars = policy.limits.budget_usd;
     let tokens = policy.limits.tokens.get_or_insert((dollars * TOKENS_PER_DOLLAR).ceil() as u64);
     let text = format!(

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::rules::Call;
+use super::rules::ToolCall;
 
 pub trait Protocol: Default + Send + 'static {
     /// The hook before a tool call, and the one after an answer.
@@ -11,7 +11,7 @@ pub trait Protocol: Default + Send + 'static {
     /// Completes "Stop whatever you no longer need, such as a server, ".
     const HOW_TO_STOP: &str;
 
-    fn call(hook: &Value) -> Call<'_>;
+    fn call(hook: &Value) -> ToolCall<'_>;
 
     fn route(&self, log_line: &str) -> Route;
 

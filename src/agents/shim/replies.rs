@@ -35,14 +35,17 @@ impl<P: Protocol> Replies<P> {
         let mut message = Vec::new();
         (&stream).take(MAX_HOOK_BYTES).read_to_end(&mut message)?;
         let input = message.strip_prefix(self.token.as_bytes()).and_then(parse).ok_or(io::ErrorKind::InvalidData)?;
-        let reason =
-            if input["hook_event_name"] == P::AFTER_ANSWER { self.answered(&input)? } else { self.other(input)? };
+        let reason = if input["hook_event_name"] == P::AFTER_ANSWER {
+            self.answered(&input)?
+        } else {
+            self.on_tool_hook(input)?
+        };
         let reply = reason.map_or_else(|| json!({}), |reason| json!({ "decision": "block", "reason": reason }));
         stream.write_all(reply.to_string().as_bytes())
     }
 
     /// Gives the reason to refuse the call, if there is one.
-    fn other(&self, input: Value) -> io::Result<Option<String>> {
+    fn on_tool_hook(&self, input: Value) -> io::Result<Option<String>> {
         let rule =
             denying_rule(&self.deny_tools, &P::call(&input)).filter(|_| input["hook_event_name"] == P::BEFORE_TOOL);
         let mut relay = locked(&self.relay);
@@ -57,7 +60,7 @@ impl<P: Protocol> Replies<P> {
         let (running, answer) = (relay.running()?, relay.protocol.answer(hook));
         relay.note(&Note::Answered { running: running.iter().map(|task| task.description.clone()).collect() })?;
         drop(relay);
-        let news = if running.is_empty() { self.correction(&answer) } else { Some(self.about(&running)?) };
+        let news = if running.is_empty() { self.correction(&answer) } else { Some(self.background_prompt(&running)?) };
         let Some(news) = news else { return Ok(None) };
         let prompt = news + "Only your last message is shown to anyone, so give your whole answer again in it.";
         locked(&self.relay).note(&Note::Resumed { prompt: prompt.clone() })?;
@@ -72,7 +75,7 @@ impl<P: Protocol> Replies<P> {
     }
 
     /// Asks once about each task, and after that waits. The referee, outside the jail, limits the wait.
-    fn about(&self, running: &[Task]) -> io::Result<String> {
+    fn background_prompt(&self, running: &[Task]) -> io::Result<String> {
         let list = |tasks: &[Task]| -> String {
             tasks.iter().map(|task| format!("- {} ({})\n", task.description, task.id)).collect()
         };

@@ -12,7 +12,7 @@ const KEYWORDS: [&str; 9] = ["!", "{", "do", "elif", "else", "if", "then", "unti
 const MAX_WRAPPED: usize = 16;
 const MAX_NESTING: usize = 4;
 
-pub enum Call<'a> {
+pub enum ToolCall<'a> {
     Shell(&'a str),
     /// As `mcp__SERVER__TOOL`.
     Mcp(String),
@@ -24,15 +24,15 @@ pub(super) fn is_enforced(rule: &str) -> bool {
     rule == "Bash" || rule.starts_with("Bash(") || (rule.starts_with("mcp") && !rule.contains('('))
 }
 
-pub fn denying_rule<'a>(rules: &'a [String], call: &Call<'_>) -> Option<&'a str> {
+pub fn denying_rule<'a>(rules: &'a [String], call: &ToolCall<'_>) -> Option<&'a str> {
     let commands = match call {
-        Call::Shell(script) if !rules.is_empty() => commands_in(script, MAX_NESTING),
+        ToolCall::Shell(script) if !rules.is_empty() => commands_in(script, MAX_NESTING),
         _ => Vec::new(),
     };
     let denies = |rule: &&str| match (call, rule.strip_prefix("Bash(").and_then(|rest| rest.strip_suffix(')'))) {
-        (Call::Shell(_), None) => *rule == "Bash",
-        (Call::Shell(_), Some(pattern)) => commands.iter().any(|command| matches_command(pattern, command)),
-        (Call::Mcp(name), None) if rule.starts_with("mcp") => {
+        (ToolCall::Shell(_), None) => *rule == "Bash",
+        (ToolCall::Shell(_), Some(pattern)) => commands.iter().any(|command| matches_command(pattern, command)),
+        (ToolCall::Mcp(name), None) if rule.starts_with("mcp") => {
             // An agent may respell a name for its model.
             let [rule, name] = [*rule, name].map(|text| text.replace(['-', '.', '/'], "_"));
             matches(&rule, &name) || matches(&format!("{rule}__*"), &name)
@@ -95,7 +95,7 @@ mod tests {
     use super::*;
 
     fn is_denied(rule: &str, script: &str) -> bool {
-        denying_rule(&[rule.to_owned()], &Call::Shell(script)).is_some()
+        denying_rule(&[rule.to_owned()], &ToolCall::Shell(script)).is_some()
     }
 
     #[test]
@@ -134,7 +134,7 @@ mod tests {
     #[test]
     fn an_mcp_rule_names_a_tool_or_its_whole_server() {
         let denies =
-            |rule: &str| denying_rule(&[rule.to_owned()], &Call::Mcp("mcp__my_docs__look_up".to_owned())).is_some();
+            |rule: &str| denying_rule(&[rule.to_owned()], &ToolCall::Mcp("mcp__my_docs__look_up".to_owned())).is_some();
         assert!(["mcp__my-docs", "mcp__my-docs__look-up", "mcp__my-docs__look*", "mcp__*"].into_iter().all(denies));
         assert!(!["mcp__my", "mcp__my-docs__look", "Bash", "Bash(*)"].into_iter().any(denies));
     }

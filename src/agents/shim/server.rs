@@ -10,9 +10,9 @@ use std::sync::{Arc, Mutex};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 
+use super::config::{self, Config};
 use super::hook;
 use super::note::Note;
-use super::orders::{self, Orders};
 use super::protocol::Protocol;
 use super::relay::{Relay, locked};
 use super::replies::Replies;
@@ -24,24 +24,24 @@ const POLL_INTERVAL_MS: u16 = 20;
 
 /// Gives the agent's exit code.
 pub fn main<P: Protocol>() -> Result<u8> {
-    let orders = orders::read().or_boundary("read the shim's orders")?;
-    let schema = orders.output_schema.as_ref().map(|schema| OutputSchema::parse("", schema.to_string().as_bytes()));
-    run::<P>(orders, schema.transpose()?, random_token(32)?)
+    let config = config::read().or_boundary("read the shim's config")?;
+    let schema = config.output_schema.as_ref().map(|schema| OutputSchema::parse("", schema.to_string().as_bytes()));
+    run::<P>(config, schema.transpose()?, random_token(32)?)
         .map_err(|error| Failure::new(Verdict::AgentFailed, format!("could not run the agent: {error}")))
 }
 
-fn run<P: Protocol>(orders: Orders, output_schema: Option<OutputSchema>, token: String) -> io::Result<u8> {
-    let (program, arguments) = orders.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    orders.links.iter().try_for_each(|(link, target)| std::os::unix::fs::symlink(target, link))?;
+fn run<P: Protocol>(config: Config, output_schema: Option<OutputSchema>, token: String) -> io::Result<u8> {
+    let (program, arguments) = config.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    config.links.iter().try_for_each(|(link, target)| std::os::unix::fs::symlink(target, link))?;
     let (mut relay, [stdout, stderr]) = Relay::<P>::new()?;
-    relay.note(&Note::Version { version: version(&orders, program)? })?;
+    relay.note(&Note::Version { version: version(&config, program)? })?;
 
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let address = format!("{}:{token}", listener.local_addr()?.port());
     let agent =
         Command::new(program).args(arguments).env(hook::VARIABLE, address).stdout(stdout).stderr(stderr).spawn()?;
     let (relay, deny_tools, (asked, corrections)) =
-        (Arc::new(Mutex::new(relay)), orders.deny_tools, Default::default());
+        (Arc::new(Mutex::new(relay)), config.deny_tools, Default::default());
     let replies = Arc::new(Replies { relay: Arc::clone(&relay), deny_tools, output_schema, token, asked, corrections });
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {
@@ -53,8 +53,8 @@ fn run<P: Protocol>(orders: Orders, output_schema: Option<OutputSchema>, token: 
     follow(agent, &relay)
 }
 
-fn version(orders: &Orders, program: &str) -> io::Result<String> {
-    if let Some(version) = &orders.version {
+fn version(config: &Config, program: &str) -> io::Result<String> {
+    if let Some(version) = &config.version {
         return Ok(version.clone());
     }
     let output = Command::new(program).arg("--version").stdin(Stdio::null()).output()?;

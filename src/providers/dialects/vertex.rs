@@ -62,21 +62,21 @@ fn endpoint(region: &str) -> String {
     }
 }
 
-struct Call<'a> {
+struct PredictPath<'a> {
     project: &'a str,
     region: &'a str,
     model: String,
     verb: &'a str,
 }
 
-fn parse(path: &str) -> Option<Call<'_>> {
+fn parse(path: &str) -> Option<PredictPath<'_>> {
     let segments: Vec<&str> = path.split('/').collect();
     let ["", "projects", project, "locations", region, "publishers", "anthropic", "models", last] = segments[..] else {
         return None;
     };
     let (model, verb) = last.split_once(':')?;
     let model = percent_decode_str(model).decode_utf8().ok()?;
-    Some(Call { project, region, model: plain_name("", &model, ".@_").ok()?, verb })
+    Some(PredictPath { project, region, model: plain_name("", &model, ".@_").ok()?, verb })
 }
 
 impl Dialect for Vertex {
@@ -93,7 +93,8 @@ impl Dialect for Vertex {
     }
 
     fn check_head(&self, head: &Parts, _: &Agent) -> Result<Inference, String> {
-        let is_inference = |call: &Call| is_plain_post(head) && matches!(call.verb, "rawPredict" | "streamRawPredict");
+        let is_inference =
+            |call: &PredictPath| is_plain_post(head) && matches!(call.verb, "rawPredict" | "streamRawPredict");
         let Some(call) = parse(head.uri.path()).filter(is_inference) else {
             return Err("the model endpoint passes only predictions by Anthropic's models".to_owned());
         };

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 
 use super::credential::{BETA_HEADER, Credential, KeyHeader, OAUTH_BETA};
-use super::exchange::Call;
+use super::exchange::TokenRequest;
 use super::identity::{Claims, Identity};
 use super::renewal::{Mint, Minted, Minting};
 use super::signer::SignIn;
@@ -70,7 +70,8 @@ impl Mint for Federation {
             let mut request = self.request.clone();
             request["assertion"] = token.expose().into();
             let betas = format!("{OAUTH_BETA},oidc-federation-2026-04-01");
-            let answer = Call::json(&self.url, &request).header(BETA_HEADER, &betas).send("Anthropic", context).await;
+            let answer =
+                TokenRequest::json(&self.url, &request).header(BETA_HEADER, &betas).send("Anthropic", context).await;
             let answer = answer.map_err(|error| error.with_fix(token.claims_to_check("the federation rule")))?;
             Ok(Minted {
                 credential: Credential::Federated(answer.secret("access_token")?),

@@ -6,7 +6,7 @@ use http::Uri;
 
 use super::aws_profile::Profile;
 use super::credential::{AwsKeys, AwsScope, Credential, KeyHeader};
-use super::exchange::Call;
+use super::exchange::TokenRequest;
 use super::identity::Identity;
 use super::renewal::{Mint, Minted, Minting};
 use super::signer::{SignIn, USUAL_LIFETIME};
@@ -122,7 +122,7 @@ impl Mint for WebIdentity {
                 ("RoleSessionName", &self.session),
                 ("WebIdentityToken", token.expose()),
             ];
-            let answer = Call::form(&self.url, &fields).send("AWS STS", context).await;
+            let answer = TokenRequest::form(&self.url, &fields).send("AWS STS", context).await;
             let judge = format!("the trust policy of {}", self.role);
             let answer = answer.map_err(|error| error.with_fix(token.claims_to_check(&judge)))?;
             let keys = AwsKeys {

@@ -2,7 +2,7 @@
 
 use super::azure_cli;
 use super::credential::{Credential, KeyHeader};
-use super::exchange::Call;
+use super::exchange::TokenRequest;
 use super::identity::Identity;
 use super::renewal::{Mint, Minted, Minting};
 use super::signer::SignIn;
@@ -62,7 +62,7 @@ impl Mint for Application {
     fn mint<'a>(&'a self, context: SignerContext<'a>) -> Minting<'a> {
         Box::pin(async move {
             let common = [("grant_type", "client_credentials"), ("client_id", &self.client), ("scope", SCOPE)];
-            let call = |proof: &[(&str, &str)]| Call::form(&self.url, &[&common[..], proof].concat());
+            let call = |proof: &[(&str, &str)]| TokenRequest::form(&self.url, &[&common[..], proof].concat());
             let (call, fix, renewable_until) = match &self.proof {
                 Proof::Secret(secret) => {
                     let fix = format!("check {TENANT}, AZURE_CLIENT_ID and {CLIENT_SECRET}");

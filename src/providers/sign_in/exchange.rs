@@ -38,9 +38,9 @@ impl Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// A request that is ready to be sent.
-pub struct Call(Builder, Bytes);
+pub struct TokenRequest(Builder, Bytes);
 
-impl Call {
+impl TokenRequest {
     pub fn get(url: &str) -> Self {
         Self(Request::get(url), Bytes::new())
     }

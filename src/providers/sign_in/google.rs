@@ -10,7 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
 use super::credential::Credential;
-use super::exchange::{self, Call};
+use super::exchange::{self, TokenRequest};
 use super::identity::Identity;
 use super::renewal::{Mint, Minted, Minting};
 use super::signer::{SignIn, USUAL_LIFETIME};
@@ -139,11 +139,11 @@ impl Mint for Federation {
                 ("subject_token", token.expose()),
             ];
             let fix = token.claims_to_check("the workload identity provider");
-            let federated = oauth(Call::form(&self.url, &fields), fix, context).await?;
+            let federated = oauth(TokenRequest::form(&self.url, &fields), fix, context).await?;
             let (access_token, expires) = match &self.impersonation_url {
                 None => federated,
                 Some(url) => {
-                    let call = Call::json(url, &json!({ "scope": [SCOPE] })).bearer(&federated.0);
+                    let call = TokenRequest::json(url, &json!({ "scope": [SCOPE] })).bearer(&federated.0);
                     let fix = token.claims_to_check("the service account's binding of roles/iam.workloadIdentityUser");
                     let answer = call.send("Google's IAM", context).await.map_err(|error| error.with_fix(fix))?;
                     (answer.secret("accessToken")?, answer.time("expireTime")?)
@@ -154,7 +154,7 @@ impl Mint for Federation {
     }
 }
 
-async fn oauth(call: Call, fix: String, context: SignerContext<'_>) -> exchange::Result<(Secret, SystemTime)> {
+async fn oauth(call: TokenRequest, fix: String, context: SignerContext<'_>) -> exchange::Result<(Secret, SystemTime)> {
     let answer = call.send("Google's token service", context).await.map_err(|error| error.with_fix(fix))?;
     Ok((answer.secret("access_token")?, answer.expiry()?))
 }
@@ -195,7 +195,7 @@ impl Mint for ServiceAccount {
             let fields =
                 [("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", assertion.expose())];
             let fix = format!("check that {} and this key of it are enabled", self.email);
-            let (token, expires) = oauth(Call::form(&self.url, &fields), fix, context).await?;
+            let (token, expires) = oauth(TokenRequest::form(&self.url, &fields), fix, context).await?;
             Ok(Minted { credential: Credential::bearer(token), expires, renewable_until: None })
         })
     }
@@ -229,7 +229,7 @@ impl Mint for User {
                 ("refresh_token", self.refresh_token.expose()),
             ];
             let fix = "run `gcloud auth application-default login` again".to_owned();
-            let (token, expires) = oauth(Call::form(&self.url, &fields), fix, context).await?;
+            let (token, expires) = oauth(TokenRequest::form(&self.url, &fields), fix, context).await?;
             Ok(Minted { credential: Credential::bearer(token), expires, renewable_until: None })
         })
     }

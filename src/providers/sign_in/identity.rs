@@ -8,7 +8,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::Value;
 use url::Url;
 
-use super::exchange::{self, Answer, Call};
+use super::exchange::{self, Answer, TokenRequest};
 use crate::base::secrets::Secret;
 use crate::base::text::clip;
 use crate::base::verdict::{Failure, Result, Step};
@@ -102,7 +102,9 @@ impl Identity {
             Self::Variable { token, .. } => (token.expose().to_owned(), &None),
             Self::File { path, field } => (read_text(path)?, field),
             Self::Url { url, headers, field } => {
-                let call = headers.iter().fold(Call::get(url), |call, (name, value)| call.header(name, value.expose()));
+                let call = headers
+                    .iter()
+                    .fold(TokenRequest::get(url), |call, (name, value)| call.header(name, value.expose()));
                 (call.send("the CI's token service", context).await?.text, field)
             }
         };

@@ -15,7 +15,7 @@ const DEVICES: [&str; 8] =
 /// Runtimes read the container's limits from the second.
 const KERNEL: [&str; 2] = ["/proc", "/sys/fs/cgroup"];
 /// The plan has its own version of these. The host's holds no secret, and programs fail if they cannot read it.
-const HOSTS_WILL_DO: [&str; 8] = [
+const READ_FROM_HOST: [&str; 8] = [
     "/etc/passwd",
     "/etc/group",
     "/etc/hostname",
@@ -58,7 +58,7 @@ fn withheld(plan: &Plan) -> Vec<PathBuf> {
     });
     let targets = on_top.map(Mount::target).chain(plan.files.keys().map(PathBuf::as_path));
     let paths = targets.filter(|target| !target.starts_with(HOME) && !target.starts_with(OWN)).map(on_the_host);
-    let paths = paths.filter(|path| !HOSTS_WILL_DO.iter().any(|harmless| path.starts_with(harmless)));
+    let paths = paths.filter(|path| !READ_FROM_HOST.iter().any(|harmless| path.starts_with(harmless)));
     // What does not exist is granted by no entry, but could be created in a folder that is granted whole.
     paths.map(|path| path.canonicalize().unwrap_or(path)).collect()
 }

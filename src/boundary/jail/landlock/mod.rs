@@ -55,7 +55,7 @@ impl Mechanism for Landlock {
             quota: plan.quota,
             writable,
             temporary: paths.temporary().swap_remove(0),
-            // They keep a virtual environment valid, which cannot work from another path anyway.
+            // Rewrites serve a virtual environment, which cannot work from another path anyway.
             rewrites: Vec::new(),
         };
         Ok(Launch { command, start, sockets: Some(sockets) })

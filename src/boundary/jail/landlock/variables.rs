@@ -42,7 +42,7 @@ pub(super) fn environment(plan: &Plan, paths: &Paths, folder: &Path) -> BTreeMap
 
 fn translated(value: &str, paths: &Paths) -> String {
     let translate = |piece: &str| {
-        // In a URL, two slashes lead a host, and the last of more begins a path.
+        // `//` starts a URL's host. In `file:///x`, the last slash starts the path.
         let start = match piece.len() - piece.trim_start_matches('/').len() {
             2 => return piece.to_owned(),
             slashes => slashes.saturating_sub(1),

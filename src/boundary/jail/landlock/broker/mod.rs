@@ -72,7 +72,7 @@ impl Broker {
     pub fn serve(mut self) -> nix::Result<()> {
         loop {
             match self.notifier.receive().and_then(|call| self.handle(&call)) {
-                Err(Errno::ENOENT) if self.is_deserted()? => return Ok(()),
+                Err(Errno::ENOENT) if self.has_no_callers()? => return Ok(()),
                 // The caller has been killed or interrupted.
                 Ok(()) | Err(Errno::ENOENT | Errno::EINTR) => {}
                 Err(errno) => return Err(errno),
@@ -80,7 +80,7 @@ impl Broker {
         }
     }
 
-    fn is_deserted(&self) -> nix::Result<bool> {
+    fn has_no_callers(&self) -> nix::Result<bool> {
         let mut watched = [PollFd::new(self.notifier.as_fd(), PollFlags::empty())];
         Ok(poll(&mut watched, PollTimeout::ZERO)? > 0)
     }
