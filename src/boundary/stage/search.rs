@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::baseline::{Entry, Scope};
 use super::copy::Copied;
 use super::overlay::Lent;
-use super::tree::Tree;
+use super::tree::{self, Tree};
 use super::withheld::Withheld;
 use super::writer::Writer;
 use super::{credentials, parallel};
@@ -19,6 +20,8 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 const BUDGETS: [u64; 2] = [64 << 20, 16 << 20];
 /// What opening a file is charged.
 const FILE_COST: u64 = 4096;
+/// How many files of one folder a thread takes at a time.
+const FILES_PER_TASK: usize = 32;
 
 const TOO_LARGE: &str = "larger than 1 MiB";
 const OVER_BUDGET: &str = "too many files; those nearest the top were searched";
@@ -64,8 +67,10 @@ impl Search<'_> {
         let mut candidates = self.candidates()?;
         candidates.extend(self.lent_candidates(&mut all));
         let chosen = self.within_budget(candidates, &mut all);
-        let parts = parallel::walk_all(chosen, |candidate, _| self.inspect(&candidate))?;
-        for mut part in parts {
+        let folders = chosen.chunk_by(|one, next| one.path.parent() == next.path.parent());
+        let tasks = folders.flat_map(|neighbours| neighbours.chunks(FILES_PER_TASK)).collect();
+        let parts = parallel::walk_all(tasks, |neighbours, _| self.inspect_all(neighbours))?;
+        for mut part in parts.into_iter().flatten() {
             all.held.append(&mut part.held);
             all.unsearched.append(&mut part.unsearched);
         }
@@ -138,11 +143,25 @@ impl Search<'_> {
         candidates
     }
 
-    fn inspect(&self, candidate: &Candidate<'_>) -> io::Result<Findings> {
+    /// The files lie in one folder, which is opened once.
+    fn inspect_all(&self, neighbours: &[Candidate<'_>]) -> io::Result<Vec<Findings>> {
+        let tree = if neighbours[0].is_lent { self.checkout } else { self.copy };
+        let folder = tree.locate(&neighbours[0].path);
+        let open = |path: &Path| match (&folder, path.file_name()) {
+            (Ok((folder, _)), Some(name)) => tree::open_file(folder, name),
+            _ => tree.file(path),
+        };
+        neighbours
+            .iter()
+            .map(|candidate| self.inspect(candidate, open(&candidate.path).map(|(file, _)| file)))
+            .collect()
+    }
+
+    fn inspect(&self, candidate: &Candidate<'_>, file: io::Result<File>) -> io::Result<Findings> {
         self.writer.go_on()?;
-        let (path, mut findings, mut contents) = (&candidate.path, Findings::default(), Vec::new());
-        let tree = if candidate.is_lent { self.checkout } else { self.copy };
-        let read = tree.file(path).and_then(|(file, _)| file.take(MAX_FILE_BYTES).read_to_end(&mut contents));
+        let (path, mut findings) = (&candidate.path, Findings::default());
+        let mut contents = Vec::with_capacity(candidate.size.min(MAX_FILE_BYTES) as usize + 1);
+        let read = file.and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut contents));
         let is_shown = self.withheld.is_shown_after_all(path);
         if is_shown && (read.is_err() || candidate.size > MAX_FILE_BYTES) && !candidate.scope.is_tracked(path) {
             findings.held.push(Held { path: path.clone(), reason: UNSEARCHABLE.to_owned(), committed: None });
