@@ -1,5 +1,6 @@
 """How the cost grows with the size or the kind of the input."""
 
+import json
 import os
 import random
 import subprocess
@@ -73,6 +74,12 @@ def after_the_work(lab: Lab, folder: Path, script: str, code: int = 0) -> float:
     return seconds
 
 
+def jail_ended(lab: Lab) -> float:
+    """In seconds since the last run began."""
+    events = map(json.loads, (lab.root / "report/events.jsonl").read_text().splitlines())
+    return next(event["ms"] for event in events if event["event"] == "jail_ended") / 1000
+
+
 def changes(lab: Lab) -> None:
     def adding(count: int) -> str:
         return f"mkdir new; cd new; seq {count} | split -l 1 -a 6 -d"
@@ -88,4 +95,8 @@ def changes(lab: Lab) -> None:
     ratio_row("The gate for 500,000 shuffled lines", f"50,000 lines {times['few']:.2f} s", times["many"] / times["few"], 12)
 
     seconds = after_the_work(lab, folder, adding(100_001), code=6)
-    row("Refusing 100,001 new files, and removing them", "", f"{seconds:.1f} s", "5 s", seconds <= 5)
+    refusal = lab.report()["duration_ms"] / 1000 - jail_ended(lab)
+    row("Refusing 100,001 new files, until the report", "", f"{refusal:.1f} s", "5 s", refusal <= 5)
+    run("bash", "-ec", adding(100_001), cwd=lab.root, env=lab.env)
+    plain = lab.seconds(["rm", "-rf", "new"], lab.root)
+    ratio_row("Removing them after it", f"`rm -rf` {plain:.1f} s", (seconds - refusal) / plain, 1)

@@ -44,6 +44,8 @@ def memory(lab: Lab) -> None:
             sizes[who], said = once_printed(lab, lab.client(who, "hold", URL, str(count)), "VmRSS")
             cells[who] = f"{sizes[who]:.0f} MB" + (f", took only {said['held']}" if said["held"] < count else "")
         row(measure, "", cells["cordon"], f"{target} MB", round(sizes["cordon"]) <= target, cells["srt"])
+    private, _ = once_printed(lab, lab.client("cordon", "hold", URL, "0"), "RssAnon")
+    row("At rest, without the pages of its binary", "", f"{private:.0f} MB", "", True)
     loads = {
         "a 1 GiB upload": f"head -c 1G /dev/urandom | curl -sf -T - {URL}/upload",
         "256 MiB of output": "yes $(printf %0999d 0) | head -c 256M; echo",
