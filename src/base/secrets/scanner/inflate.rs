@@ -82,17 +82,24 @@ fn headers(bytes: &[u8], seen: usize) -> Vec<Range<usize>> {
         [b'x', 0x01 | 0x5e | 0x9c | 0xda, ..] => Some(start..start + 2),
         _ => None,
     };
-    // No early exit, so that the compiler tests a block at once, however many bytes in it begin a header.
-    let may_begin = |any: bool, (&first, &second): (&u8, &u8)| {
+    // No branch, so that the compiler tests a block at once, however many bytes in it begin a header.
+    let may_begin = |first: u8, second: u8| {
         let is_zlib = (first == b'x') & ((second == 0x01) | (second == 0x5e) | (second == 0x9c) | (second == 0xda));
-        any | is_zlib | ((first == 0x1f) & (second == 0x8b))
+        u8::from(is_zlib | ((first == 0x1f) & (second == 0x8b)))
     };
     let (mut found, mut from) = (Vec::new(), 0);
     while let Some(start) = memchr::memchr2(GZIP[0], b'x', &bytes[from..]).map(|start| from + start) {
-        from = bytes.len().min(start + 128);
-        if bytes[start..from].iter().zip(&bytes[start + 1..]).fold(false, may_begin) {
-            found.extend((start..from).filter_map(at).filter(|header| header.end > seen));
+        let mut marks = [0; 128];
+        let pairs = bytes[start..].iter().zip(&bytes[start + 1..]);
+        marks.iter_mut().zip(pairs).for_each(|(mark, (&first, &second))| *mark = may_begin(first, second));
+        for (word, offset) in marks.as_chunks::<8>().0.iter().zip((start..).step_by(8)) {
+            let mut word = u64::from_le_bytes(*word);
+            while word != 0 {
+                found.extend(at(offset + word.trailing_zeros() as usize / 8).filter(|header| header.end > seen));
+                word &= word - 1;
+            }
         }
+        from = bytes.len().min(start + marks.len());
     }
     found
 }
@@ -115,7 +122,9 @@ impl Inflater {
                 let crowd = headers.get(index + MAX_CROSSED).map(|later| later.start - header.end);
                 let limit = crowd.unwrap_or(TRIAL_BYTES).min(TRIAL_BYTES);
                 let text = &joined[header.end..joined.len().min(header.end + limit + trial::READ_AHEAD)];
-                if settled.contains(&Some(text)) {
+                // The first bytes nearly always differ, and comparing them takes no call.
+                let is_same = |earlier: &&[u8]| earlier.first_chunk::<8>() == text.first_chunk() && *earlier == text;
+                if settled.iter().flatten().any(is_same) {
                     continue;
                 }
                 let kept = remains.len();
