@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::base::host::{Environment, find_program};
-use crate::boundary::jail::{self, Obstacle};
+use crate::boundary::jail::{self, Obstacle, plan};
 use crate::policy::JailKind;
 use crate::trust::{CUSTOM_HEADERS, MODEL_KEYS, PROVIDER_KEYS};
 
@@ -77,8 +77,7 @@ pub fn enclosing_checkout(env: &Environment) -> Option<PathBuf> {
 
 /// Whether the checkout decides what the absolute `path` is: it lies there, or a link there is on the way to it.
 pub fn leads_through(path: &Path, checkout: &Path) -> bool {
-    let is_inside =
-        |part: &Path| part.starts_with(checkout) || part.canonicalize().is_ok_and(|real| real.starts_with(checkout));
+    let is_inside = |part: &Path| part.starts_with(checkout) || part.exists() && plan::leads_through(part, checkout);
     checkout.parent().is_some() && path.ancestors().any(is_inside)
 }
 

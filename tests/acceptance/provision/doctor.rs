@@ -122,7 +122,8 @@ fn an_agent_from_the_checkout_runs_only_in_the_jail() {
     let inside = runner.script(runner.checkout().join("agent"), &body);
     symlink(&inside, runner.path("bin/into")).unwrap();
     symlink(runner.script("outside", &body), runner.checkout().join("out-of")).unwrap();
-    for agent in [inside, runner.path("bin/into"), runner.checkout().join("out-of")] {
+    symlink(runner.checkout().join("out-of"), runner.path("bin/through")).unwrap();
+    for agent in [inside, runner.path("bin/into"), runner.checkout().join("out-of"), runner.path("bin/through")] {
         runner.cordon(&["doctor", "--agent-path", agent.to_str().unwrap()]).exits(3).says("too old");
     }
     bubblewrap_failing(&runner, "true", "No permissions to create a new namespace");
