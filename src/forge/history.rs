@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::checkout;
 use crate::base::host::{Environment, Git};
 use crate::base::verdict::{Failure, Result, Step};
-use crate::trust::{Login, Mirror};
+use crate::trust::{Login, Mirror, parents};
 
 /// Each is tried only if the one before did not reach the merge base.
 const DEPTHS: [u32; 4] = [32, 256, 2048, 16_384];
@@ -146,7 +146,7 @@ impl<'a> Fetcher<'a> {
         }
         let commit = self.mirror.run(&["cat-file", "commit", &self.checked_out])?;
         let fetched = self.mirror.run(&["rev-list", BASE, HEAD])?;
-        if checkout::parents(&commit).all(|parent| fetched.contains(parent)) {
+        if parents(&commit).all(|parent| fetched.contains(parent)) {
             shallow.remove(&self.checked_out);
             let file = self.mirror.path().join("shallow");
             return if shallow.is_empty() { fs::remove_file(file) } else { fs::write(file, lines(&shallow)) };
@@ -171,7 +171,7 @@ impl<'a> Fetcher<'a> {
     fn merges_the_head(&self) -> io::Result<bool> {
         let head = self.mirror.run(&["rev-parse", HEAD])?;
         let commit = self.mirror.run(&["cat-file", "commit", &self.checked_out])?;
-        Ok(checkout::parents(&commit).any(|parent| parent == head))
+        Ok(parents(&commit).any(|parent| parent == head))
     }
 
     fn finish(self) -> io::Result<History> {

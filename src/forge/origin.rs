@@ -8,7 +8,7 @@ use crate::base::action::Origin;
 use crate::base::console;
 use crate::base::host::Git;
 use crate::base::text::Untrusted;
-use crate::trust::{Standing, Trigger};
+use crate::trust::{Standing, Trigger, parents};
 
 impl Ci {
     /// Like [`Self::admit`], but whoever is not known to have write access goes on as an outsider.
@@ -64,6 +64,6 @@ impl Ci {
         let ask = |args: &[&str]| checkout::ask(&git, root, args).ok();
         let commit = ask(&["rev-parse", "--verify", "HEAD^{commit}"])?;
         let text = ask(&["cat-file", "commit", &commit])?;
-        Some((commit.into(), checkout::parents(&text).map(Into::into).collect()))
+        Some((commit.into(), parents(&text).map(Into::into).collect()))
     }
 }

@@ -66,7 +66,6 @@ impl Commit {
         Ok(this)
     }
 
-    /// Reads the commit object itself, since a shallow clone hides the parents from other commands.
     fn base_of(&self, merge: &str, head: &str, anchor: &Anchor, env: &Environment) -> Option<String> {
         let merge = Some(merge).filter(|id| is_full_id(id))?;
         let read = |mut git: Command| Git::output(git.args(["cat-file", "commit", merge]));
@@ -75,9 +74,7 @@ impl Commit {
             |error: &io::Error| console::warn(format!("the event's base is trusted, as {merge} is unknown: {error}"));
         let object = object.inspect_err(warn).ok()?;
         let object = String::from_utf8_lossy(&object);
-        let headers = object.lines().take_while(|line| !line.is_empty());
-        let parents: Vec<_> = headers.filter_map(|line| line.strip_prefix("parent ")).collect();
-        base_of_merge(&parents, head).map(str::to_owned)
+        base_of_merge(&parents(&object).collect::<Vec<_>>(), head).map(str::to_owned)
     }
 
     /// `None` for a checkout without `origin`, which only a local runner makes.
@@ -175,4 +172,17 @@ impl Commit {
 
 fn is_full_id(id: &str) -> bool {
     matches!(id.len(), 40 | 64) && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// From what `git cat-file commit` prints, since a shallow checkout hides the parents from every other command.
+pub fn parents(commit: &str) -> impl Iterator<Item = &str> {
+    commit.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.strip_prefix("parent "))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_commits_message_names_no_parent() {
+        assert!(super::parents("tree t\nparent a\nparent b\n\nparent c\n").eq(["a", "b"]));
+    }
 }

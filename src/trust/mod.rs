@@ -17,10 +17,10 @@ mod standing;
 mod trigger;
 mod variables;
 
-pub use commit::Anchor;
+pub use commit::{Anchor, parents};
 pub use files::{TrustedFiles, parse_policy};
 pub use instructions::{Instruction, InstructionKind, InstructionLayout, Instructions};
-pub use mirror::{Login, Mirror, cancel_fetches};
+pub use mirror::{Login, Mirror, cancel_fetches, in_checkout};
 pub use places::{AGENT_LEFTOVERS, WITHHELD_IN_ETC};
 pub use protected::{PROTECTED, gitlab_definition};
 pub use reader::root_of;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::agents::instructions::{Skills, command_of, unknown_command};
 use crate::agents::shim::{ToolCall, denying_rule};
+use crate::base::document::line_at;
 use crate::base::event::{Event, Events};
 use crate::base::verdict::{Failure, Result, Step};
 use crate::boundary::jail::{Paths, Plan};
@@ -80,7 +81,7 @@ impl Commands {
 
 fn with_line(error: &toml::de::Error, text: &str) -> String {
     let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-    format!("line {}: {}", before.matches('\n').count() + 1, error.message())
+    format!("line {}: {}", line_at(before.as_bytes()), error.message())
 }
 
 fn until_closing_brace(text: &str) -> &str {

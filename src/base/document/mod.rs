@@ -54,7 +54,8 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> std::result::Result<String, 
     if odd.is_empty() { Ok(text) } else { Err(line_at(text.as_bytes())) }
 }
 
-fn line_at(before: &[u8]) -> usize {
+/// The number of the line that follows `before`.
+pub fn line_at(before: &[u8]) -> usize {
     memchr::memchr_iter(b'\n', before).count() + 1
 }
 
