@@ -228,7 +228,10 @@ fn a_trusted_toml_command_gets_its_arguments_and_keeps_to_the_deny_rules() {
     let outcome = runner.prompt(" /git:why the parser", &[]).ends("passed");
     assert!(runner.sent().contains("Explain the parser: Commit for a test"), "{}", outcome.log());
     assert_eq!(outcome.report["ignored_config"][0]["file"], ".gemini/commands/broken.toml");
-    runner.prompt("/broken", &[]).ends("invalid_input").says("the command .gemini/commands/broken.toml: line 2");
+    runner
+        .prompt("/broken", &[])
+        .ends("invalid_input")
+        .says("could not read the command .gemini/commands/broken.toml: line 2");
     runner.policy("agent: {deny_tools: ['Bash(git log *)']}");
     runner.prompt("/git:why", &[]).ends("invalid_input").says("runs what the rule Bash(git log *) denies");
 }
@@ -241,8 +244,7 @@ fn a_trusted_toml_command_runs_the_trusted_copy_of_a_skills_script() {
     runner.write(".gemini/commands/tidy.toml", format!("prompt = 'Go on from !{{./{script}}}'"));
     runner.script(runner.checkout().join(script), "echo TRUSTED-$((1 + 1))");
     runner.commit();
-    runner.set("GITLAB_CI", "true");
-    runner.set("CI_COMMIT_SHA", runner.git(&["rev-parse", "HEAD"]).trim());
+    runner.trust_last_commit();
     runner.script(runner.checkout().join(script), "echo REQUEST-$((1 + 1))");
     runner.commit();
     runner.model(Vec::new());

@@ -45,9 +45,7 @@ fn write_instructions(runner: &Runner, side: &str) {
 /// Makes it a job that trusts the last commit, with a request on top that rewrites every instruction.
 fn open_a_request(runner: &mut Runner) {
     runner.commit();
-    let base = runner.git(&["rev-parse", "HEAD"]);
-    runner.set("GITLAB_CI", "true");
-    runner.set("CI_COMMIT_SHA", base.trim());
+    runner.trust_last_commit();
     write_instructions(runner, "REQUEST");
     runner.write(".claude/commands/added.md", "REQUEST-added");
     runner.write("web/AGENTS.md", "REQUEST-added");
@@ -114,8 +112,7 @@ fn a_command_that_only_the_request_has_is_exit_2_and_a_path_is_no_command() {
 #[test]
 fn a_link_that_the_request_adds_gets_no_other_file_into_the_report() {
     let mut runner = Runner::new();
-    runner.set("GITLAB_CI", "true");
-    runner.set("CI_COMMIT_SHA", runner.git(&["rev-parse", "HEAD"]).trim());
+    runner.trust_last_commit();
     symlink("login.txt", runner.checkout().join("CLAUDE.md")).unwrap();
     runner.write("web/AGENTS.md", "REQUEST-added");
     runner.commit();

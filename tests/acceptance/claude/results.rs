@@ -76,9 +76,7 @@ fn in_ci_the_schema_is_the_trusted_commits() {
     let mut runner = Runner::new();
     runner.write("schema.json", r#"{"type": "boolean"}"#);
     runner.commit();
-    let base = runner.git(&["rev-parse", "HEAD"]);
-    runner.set("GITLAB_CI", "true");
-    runner.set("CI_COMMIT_SHA", base.trim());
+    runner.trust_last_commit();
     run(&mut runner, "{}", vec![Turn::Say("7".into())])
         .ends("agent_failed")
         .says("This edit to schema.json was ignored");

@@ -148,8 +148,7 @@ fn while_git_reads_a_trusted_file_or_looks_for_a_public_value() {
         let mut runner = Runner::new();
         runner.write("CLAUDE.md", "Be brief.");
         runner.commit();
-        runner.set("GITLAB_CI", "true");
-        runner.set("CI_COMMIT_SHA", runner.git(&["rev-parse", "HEAD"]).trim());
+        runner.trust_last_commit();
         runner.set("PROJECT_KEY", "a1b2c3d4e5f6a7b8");
         runner.model(Vec::new());
         let flag = runner.path("reading");

@@ -149,6 +149,12 @@ impl Runner {
         self.git(&["commit", "-q", "--allow-empty", "-m", "Commit for a test"]);
     }
 
+    /// Makes it a GitLab job, so that later commits are a request's.
+    pub fn trust_last_commit(&mut self) {
+        self.set("GITLAB_CI", "true");
+        self.set("CI_COMMIT_SHA", self.git(&["rev-parse", "HEAD"]).trim());
+    }
+
     /// Starts the scripted upstream and gives the runner its address and the key.
     pub fn model(&mut self, mut script: Vec<Turn>) {
         self.fit_to_the_jail(&mut script);
