@@ -28,7 +28,7 @@ use variables::Variables;
 
 /// The provider that the job's variables name. Finding it sends no request.
 pub struct Provider {
-    registration: &'static ProviderSpec,
+    spec: &'static ProviderSpec,
     dialect: Arc<dyn Dialect>,
 }
 
@@ -51,37 +51,37 @@ impl Provider {
     }
 
     fn read(api: Api, variables: &Variables) -> Result<Self> {
-        let registration = registry::chosen(api, variables)?;
-        Ok(Self { registration, dialect: (registration.dialect)(variables)? })
+        let spec = registry::chosen(api, variables)?;
+        Ok(Self { spec, dialect: (spec.dialect)(variables)? })
     }
 
     pub fn description(&self) -> String {
-        format!("{} at {}", self.registration.title, self.dialect.base_url().host())
+        format!("{} at {}", self.spec.title, self.dialect.base_url().host())
     }
 
     /// `None` if the job has no credential. No program inside `checkout` is run for one.
     pub fn access(&self, env: &Environment, checkout: &Path) -> Result<Option<Access>> {
         let variables = Variables::new(env, checkout);
         // It is read once more, so that the dialect's variables count as used.
-        let Self { registration, dialect } = Self::read(self.registration.api, &variables)?;
-        let Some(sign_in) = registration.sign_in(&variables)? else { return Ok(None) };
+        let Self { spec, dialect } = Self::read(self.spec.api, &variables)?;
+        let Some(sign_in) = spec.sign_in(&variables)? else { return Ok(None) };
         Ok(Some(Access {
             method: sign_in.method.clone(),
             upstream: ModelUpstream::new(dialect, sign_in),
             secrets: variables.secrets(),
             files: variables.files(),
-            unused: variables.unused(|name| registration.is_related(name)),
+            unused: variables.unused(|name| spec.is_related(name)),
         }))
     }
 
     /// Why a run cannot start when [`Self::access`] finds nothing.
     pub fn missing_credential(&self) -> Failure {
-        Failure::invalid(self.registration.missing.0).with_fix(self.registration.missing.1)
+        Failure::invalid(self.spec.missing.0).with_fix(self.spec.missing.1)
     }
 
     /// Whether the job names no provider, so that it lacks nothing but a key.
     pub fn is_default(&self) -> bool {
-        self.registration.switch.is_none()
+        self.spec.switch.is_none()
     }
 
     /// A scripted model on loopback, spoken to in this provider's dialect.

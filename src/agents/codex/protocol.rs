@@ -16,7 +16,7 @@ const READ_ONLY_HOME: &str = "WARNING: proceeding, even though we could not crea
 pub(super) struct Codex {
     /// The commands that have started and not ended, by their items' ids.
     running: BTreeMap<String, String>,
-    /// From then on a line that looks [`FATAL`] may be one of a tool's error.
+    /// Once it has, a line that begins with [`FATAL`] may be part of a tool's error.
     has_session: bool,
 }
 
