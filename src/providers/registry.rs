@@ -8,7 +8,7 @@ use super::sign_in::{self, KeyHeader, SignIn};
 use super::variables::Variables;
 use crate::base::verdict::{Failure, Result};
 use crate::boundary::gateway::Dialect;
-use crate::trust::{CUSTOM_HEADERS, GEMINI_API_KEY, OPENAI_API_KEY};
+use crate::trust::{ANTHROPIC_AUTH_TOKEN, CUSTOM_HEADERS, GEMINI_API_KEY, OPENAI_API_KEY};
 
 pub(super) struct ProviderSpec {
     pub title: &'static str,
@@ -221,7 +221,7 @@ impl ProviderSpec {
         match self.switch.map(|switch| format!("CLAUDE_CODE_SKIP_{switch}_AUTH")) {
             // An LLM gateway that speaks the cloud's dialect holds the cloud's credentials itself.
             Some(skip) if variables.is_on(&skip)? => {
-                let token = SignIn::from_variable(variables, "ANTHROPIC_AUTH_TOKEN", KeyHeader::Bearer)?;
+                let token = SignIn::from_variable(variables, ANTHROPIC_AUTH_TOKEN, KeyHeader::Bearer)?;
                 Ok(Some(token.unwrap_or_else(|| SignIn::none(&skip))))
             }
             _ => (self.find_sign_in)(variables),

@@ -33,6 +33,6 @@ pub use standing::Standing;
 pub use trigger::Preferred;
 pub use trigger::{GithubEvent, GitlabPipeline, Trigger};
 pub use variables::{
-    ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN, CUSTOM_HEADERS, GEMINI_API_KEY, MODEL_KEYS, OPENAI_API_KEY,
-    PROVIDER_KEYS,
+    ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN, CUSTOM_HEADERS, GEMINI_API_KEY, MODEL_KEYS,
+    OPENAI_API_KEY, PROVIDER_KEYS,
 };

@@ -4,12 +4,13 @@ use super::roots::JAIL_CA_VARIABLES;
 use crate::policy::Reserved;
 
 pub const ANTHROPIC_API_KEY: &str = "ANTHROPIC_API_KEY";
+pub const ANTHROPIC_AUTH_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
 pub const CLAUDE_CODE_OAUTH_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 pub const OPENAI_API_KEY: &str = "OPENAI_API_KEY";
 pub const GEMINI_API_KEY: &str = "GEMINI_API_KEY";
 
 /// Each is a secret whatever its value, is kept from the jail, and is hidden from the agent's commands.
-pub const MODEL_KEYS: &[&str] = &[ANTHROPIC_API_KEY, "ANTHROPIC_AUTH_TOKEN", CLAUDE_CODE_OAUTH_TOKEN];
+pub const MODEL_KEYS: &[&str] = &[ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN];
 
 /// The other providers' credentials. Each is a secret in a run that signs in with it. Otherwise a policy may pass one,
 /// as for a test's own S3 server.

@@ -13,22 +13,21 @@ use crate::base::verdict::Result;
 use crate::boundary::gateway::SignerContext;
 use crate::providers::dialects::anthropic::base_url;
 use crate::providers::variables::Variables;
-use crate::trust::{ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN};
+use crate::trust::{ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN};
 
-const AUTH_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
 const IDENTITY_TOKEN: &str = "ANTHROPIC_IDENTITY_TOKEN";
 const AUDIENCE: &str = "https://api.anthropic.com";
 
 pub fn find(variables: &Variables) -> Result<Option<SignIn>> {
-    Ok(match (variables.key(ANTHROPIC_API_KEY)?, variables.key(AUTH_TOKEN)?) {
+    Ok(match (variables.key(ANTHROPIC_API_KEY)?, variables.key(ANTHROPIC_AUTH_TOKEN)?) {
         // An LLM gateway may want one for itself and pass the other on.
         (Some(key), Some(token)) => {
             let expires = Claims::of(&token).expiry();
             let both = Credential::Keys(vec![(KeyHeader::ApiKey, key), (KeyHeader::Bearer, token)]);
-            Some(SignIn::fixed(format!("{ANTHROPIC_API_KEY} and {AUTH_TOKEN}"), both, expires))
+            Some(SignIn::fixed(format!("{ANTHROPIC_API_KEY} and {ANTHROPIC_AUTH_TOKEN}"), both, expires))
         }
         (Some(key), None) => Some(SignIn::key(ANTHROPIC_API_KEY, KeyHeader::ApiKey, key)),
-        (None, Some(token)) => Some(SignIn::key(AUTH_TOKEN, KeyHeader::Bearer, token)),
+        (None, Some(token)) => Some(SignIn::key(ANTHROPIC_AUTH_TOKEN, KeyHeader::Bearer, token)),
         (None, None) => match SignIn::from_variable(variables, CLAUDE_CODE_OAUTH_TOKEN, KeyHeader::Bearer)? {
             None => federation(variables)?,
             found => found,

@@ -41,7 +41,7 @@ impl Reader {
     /// request would choose where the search for the policy starts.
     pub fn check_working_directory(&mut self, current: &Path, anchor: &Anchor, env: &Environment) -> Result<()> {
         let checkouts = checkouts(current, anchor);
-        let mut walk = Walk { checkouts: &checkouts, anchor, env, commit: &mut self.0, has_entered: false };
+        let mut walk = Walk { checkouts: &checkouts, anchor, env, reader: self, has_entered: false };
         let refuse = |path: &Path, what| {
             let reason = format!("{} leads through a {what} that the trusted commit does not have", path.display());
             Err(Failure::invalid(reason).with_fix("start Cordon in a folder of that commit"))
@@ -65,10 +65,13 @@ impl Reader {
 
     /// The trusted commit of the checkout that holds `current`.
     pub fn commit(&mut self, current: &Path, anchor: &Anchor, env: &Environment) -> Result<&Commit> {
-        let root = own_checkout(current, Some(anchor));
+        self.open(&own_checkout(current, Some(anchor)), anchor, env)
+    }
+
+    fn open(&mut self, root: &Path, anchor: &Anchor, env: &Environment) -> Result<&Commit> {
         let commit = match self.0.take().filter(|commit| commit.root() == root) {
             Some(commit) => commit,
-            None => Commit::open(&root, anchor, env)?,
+            None => Commit::open(root, anchor, env)?,
         };
         Ok(self.0.insert(commit))
     }
@@ -82,7 +85,7 @@ impl Reader {
         source: &mut PolicySource,
     ) -> Result<Option<Vec<u8>>> {
         let checkouts = checkouts(current, anchor);
-        let mut walk = Walk { checkouts: &checkouts, anchor, env, commit: &mut self.0, has_entered: false };
+        let mut walk = Walk { checkouts: &checkouts, anchor, env, reader: self, has_entered: false };
         let resolved = walk.resolve(&current.join(path), source)?;
         match walk.split(&resolved) {
             Some((root, name)) => read_from_commit(walk.commit(root)?, name, source),
@@ -140,7 +143,7 @@ struct Walk<'a> {
     checkouts: &'a [PathBuf],
     anchor: &'a Anchor,
     env: &'a Environment,
-    commit: &'a mut Option<Commit>,
+    reader: &'a mut Reader,
     has_entered: bool,
 }
 
@@ -195,10 +198,6 @@ impl<'a> Walk<'a> {
     }
 
     fn commit(&mut self, root: &Path) -> Result<&Commit> {
-        let commit = match self.commit.take().filter(|commit| commit.root() == root) {
-            Some(commit) => commit,
-            None => Commit::open(root, self.anchor, self.env)?,
-        };
-        Ok(self.commit.insert(commit))
+        self.reader.open(root, self.anchor, self.env)
     }
 }

@@ -16,11 +16,10 @@ use crate::boundary::gateway::{BaseUrl, Dialect, Inference, Meter, Operation};
 use crate::policy::Agent;
 use crate::policy::network::Host;
 use crate::providers::variables::{Variables, parse_url};
-use crate::trust::{ANTHROPIC_API_KEY, CLAUDE_CODE_OAUTH_TOKEN};
+use crate::trust::{ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN};
 
 const VENDOR_HOST: &str = "api.anthropic.com";
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
-const AUTH_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
 
 /// These pin models and tune requests, and hold no credential, so the agent gets the runner's values.
 const PASSED: [&str; 8] = [
@@ -55,8 +54,9 @@ pub struct Anthropic {
 pub fn from_variables(variables: &Variables) -> verdict::Result<Anthropic> {
     let is_set = |name: &&str| variables.env.get(name).is_some_and(|value| !value.trim().is_empty());
     // In the order in which the sign-in tries them. A federated token is a plain bearer to the agent.
-    let key_variable = match [ANTHROPIC_API_KEY, AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN].into_iter().find(is_set) {
-        None if is_set(&"ANTHROPIC_FEDERATION_RULE_ID") => AUTH_TOKEN,
+    let key_variable = match [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN].into_iter().find(is_set)
+    {
+        None if is_set(&"ANTHROPIC_FEDERATION_RULE_ID") => ANTHROPIC_AUTH_TOKEN,
         found => found.unwrap_or(ANTHROPIC_API_KEY),
     };
     Ok(Anthropic { settings: variables.matching(is_passed), ..Anthropic::at(base_url(variables)?, key_variable) })
@@ -89,7 +89,7 @@ impl Cloud {
         Anthropic {
             base_url,
             url_variable,
-            key_variable: AUTH_TOKEN,
+            key_variable: ANTHROPIC_AUTH_TOKEN,
             settings: settings.collect(),
             is_cloud_host: is_host,
         }
