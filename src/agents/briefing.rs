@@ -1,4 +1,5 @@
-//! Tells the agent its bounds up front, so that it spends no denials on finding them.
+//! What Cordon tells every agent: its bounds up front, so that it spends no denials on finding them, and why an answer
+//! is sent back.
 
 use serde_json::Value;
 
@@ -15,6 +16,10 @@ const PROTECTED_KINDS: [&str; 4] = [
     ".gitattributes, .gitmodules, .envrc and mise.toml",
 ];
 
+/// Ends each message that sends an answer back.
+pub(super) const ANSWER_AGAIN: &str =
+    "Only your last message is shown to anyone, so give your whole answer again in it.";
+
 /// `own` is what holds for this agent alone, and `job` is the plan's briefing.
 pub(super) fn text(policy: &Policy, output_schema: Option<&Value>, own: &str, job: &str) -> String {
     let remote = policy.agent.mcp_servers.iter().filter(|(_, server)| !server.tools.is_empty());
@@ -27,6 +32,15 @@ pub(super) fn text(policy: &Policy, output_schema: Option<&Value>, own: &str, jo
         )
     });
     [bounds(policy, own)].into_iter().chain(remote).chain(answer).collect::<String>() + job
+}
+
+/// `tasks` has a line for each. `how_to_stop` completes "Stop whatever you no longer need, such as a server, ".
+pub(super) fn still_running(tasks: &str, how_to_stop: &str) -> String {
+    format!(
+        "This is still running in the background, and the run cannot pass while it is:\n{tasks}Stop whatever you no \
+         longer need, such as a server, {how_to_stop}. To wait for the rest, end your turn: you will be told when it \
+         finishes.\n"
+    )
 }
 
 fn bounds(policy: &Policy, own: &str) -> String {

@@ -7,6 +7,7 @@ use std::fs::File;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::agents::briefing::{ANSWER_AGAIN, still_running};
 use crate::base::console::{self, Stream};
 use crate::base::verdict::{Result, Step};
 use crate::boundary::jail::Paths;
@@ -43,12 +44,7 @@ pub fn main() -> Result<u8> {
     let tasks = input.background_tasks.iter().filter(is_new);
     let list: String = tasks.map(|task| format!("- {} (id {})\n", task.description, task.id)).collect();
     if !list.is_empty() {
-        let reason = format!(
-            "This is still running in the background, and the run cannot pass while it is:\n{list}\
-             Stop whatever you no longer need, such as a server, with the TaskStop tool. To wait for the rest, end \
-             your turn: you will be told when it finishes. Only your last message is shown to anyone, so give your \
-             whole answer again in it."
-        );
+        let reason = still_running(&list, "with the TaskStop tool") + ANSWER_AGAIN;
         console::write(Stream::Out, &json!({ "decision": "block", "reason": reason }).to_string());
     }
     Ok(0)

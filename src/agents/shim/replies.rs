@@ -13,6 +13,7 @@ use super::note::Note;
 use super::protocol::{Protocol, Task};
 use super::relay::{Relay, locked};
 use super::rules::denying_rule;
+use crate::agents::briefing::{ANSWER_AGAIN, still_running};
 use crate::agents::lines::parse;
 use crate::base::schema::OutputSchema;
 
@@ -62,7 +63,7 @@ impl<P: Protocol> Replies<P> {
         drop(relay);
         let news = if running.is_empty() { self.correction(&answer) } else { Some(self.background_prompt(&running)?) };
         let Some(news) = news else { return Ok(None) };
-        let prompt = news + "Only your last message is shown to anyone, so give your whole answer again in it.";
+        let prompt = news + ANSWER_AGAIN;
         locked(&self.relay).note(&Note::Resumed { prompt: prompt.clone() })?;
         Ok(Some(prompt))
     }
@@ -82,13 +83,7 @@ impl<P: Protocol> Replies<P> {
         let new: Vec<Task> =
             running.iter().filter(|task| locked(&self.asked).insert(task.id.clone())).cloned().collect();
         if !new.is_empty() {
-            return Ok(format!(
-                "This is still running in the background, and the run cannot pass while it is:\n{}Stop whatever you no \
-                 longer need, such as a server, {}. To wait for the rest, end your turn: you will be told when it \
-                 finishes.\n",
-                list(&new),
-                P::HOW_TO_STOP
-            ));
+            return Ok(still_running(&list(&new), P::HOW_TO_STOP));
         }
         loop {
             std::thread::sleep(WAIT_INTERVAL);
