@@ -11,7 +11,7 @@ use crate::base::verdict::{Failure, Result, Step};
 use crate::forge::{self, Ci};
 use crate::policy::network::Ask;
 use crate::policy::{JailKind, Policy, risks};
-use crate::report::{self, Report, ReportDir};
+use crate::report::{Report, ReportDir};
 use crate::tools::authoring::{import::import, suggest::suggest};
 use crate::trust::TrustedFiles;
 
@@ -168,13 +168,7 @@ fn read_report(given: &Path) -> Result<Report> {
     if bytes.len() > MAX_REPORT_BYTES {
         return Err(Failure::invalid(format!("{name} is larger than the limit of {} MiB", MAX_REPORT_BYTES >> 20)));
     }
-    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let report: Report =
-        serde_json::from_slice(json).or_invalid(format_args!("read {name} as a report of Cordon's"))?;
-    if report.schema != report::SCHEMA {
-        return Err(Failure::invalid(format!("{name} has schema {}, which this Cordon does not read", report.schema)));
-    }
-    Ok(report)
+    Report::parse(&bytes, &format!("read {name} as a report of Cordon's"))
 }
 
 fn print_import(file: &Path) -> Result<()> {

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::action::{Action, Origin};
 use crate::base::event::{Changes, PathNote, ProbeResult, Refusal, Route, Sighting, Usage};
 use crate::base::text::Untrusted;
-use crate::base::verdict::Verdict;
+use crate::base::verdict::{Failure, Result, Step, Verdict};
 use crate::boundary::referee::Denial;
 use crate::policy::JailKind;
 use crate::trust::PolicySource;
@@ -95,6 +95,24 @@ pub struct Report {
     pub timeline: timeline::Timeline,
     #[serde(default)]
     pub warnings: Vec<Untrusted>,
+}
+
+impl Report {
+    /// `step` completes "could not". The schema is read first, since another one may have any shape.
+    pub(crate) fn parse(json: &[u8], step: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            schema: u32,
+        }
+
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        let Versioned { schema } = serde_json::from_slice(json).or_invalid(step)?;
+        if schema != SCHEMA {
+            let failure = Failure::invalid(format!("could not {step}: its schema is {schema}, not {SCHEMA}"));
+            return Err(failure.with_fix("use the version of Cordon that wrote it"));
+        }
+        serde_json::from_slice(json).or_invalid(step)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -88,6 +88,8 @@ fn suggest_refuses_what_is_no_report() {
     let runner = Runner::new();
     runner.cordon(&["policy", "suggest", "."]).exits(2).says("report.json");
     runner.cordon(&["policy", "suggest", "README.md"]).exits(2).says("as a report");
+    runner.write("later.json", r#"{"schema": 2, "verdict": {"name": "passed"}}"#);
+    runner.cordon(&["policy", "suggest", "later.json"]).exits(2).says("its schema is 2, not 1");
 }
 
 #[test]

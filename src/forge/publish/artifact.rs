@@ -5,13 +5,12 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
 use ring::digest::{Context, SHA256};
-use serde::Deserialize;
 
 use crate::base::document;
 use crate::base::event::Sighting;
 use crate::base::verdict::{Failure, Result, Step, Verdict};
 use crate::boundary::gate::{MAX_PATCH_BYTES, MAX_PATHS};
-use crate::report::{Mode, Report, ReportDir, SCHEMA};
+use crate::report::{Mode, Report, ReportDir};
 
 /// The report of a run that changed as many paths as the gate allows has about 30 MB.
 const MAX_REPORT_BYTES: usize = 48 << 20;
@@ -31,11 +30,6 @@ pub struct Artifact {
 pub struct Patch {
     file: File,
     pub size: u64,
-}
-
-#[derive(Deserialize)]
-struct Versioned {
-    schema: u32,
 }
 
 impl Artifact {
@@ -82,12 +76,7 @@ pub fn parse_report(json: &[u8], step: &str) -> Result<Report> {
     if count_values(json) > MAX_REPORT_VALUES {
         return Err(Failure::invalid(format!("could not {step}: it is over the limit of {MAX_REPORT_VALUES} values")));
     }
-    let Versioned { schema } = serde_json::from_slice(json).or_invalid(step)?;
-    if schema != SCHEMA {
-        let failure = Failure::invalid(format!("could not {step}: its schema is {schema}, not {SCHEMA}"));
-        return Err(failure.with_fix("use the same version of Cordon in both jobs"));
-    }
-    serde_json::from_slice(json).or_invalid(step)
+    Report::parse(json, step)
 }
 
 /// Counts without parsing: a comma or an opening bracket comes before each value but the outermost.

@@ -56,6 +56,18 @@ fn a_report_that_contradicts_itself_is_refused() {
 }
 
 #[test]
+fn a_report_of_another_schema_is_refused_and_one_with_a_byte_order_mark_is_read() {
+    let job = after(Github, NEW_FILE);
+    let honest = report(&job);
+    set_report(&job, json!({ "schema": 2 }));
+    publish(&job, &[]).exits(2).says("its schema is 2, not 1");
+    set_report(&job, format!("\u{feff}{honest}"));
+    fs::rename(job.out(), job.path("downloaded")).unwrap();
+    job.cordon(&["publish", job.path("downloaded").to_str().unwrap()]).exits(0);
+    assert_published(&job, 1);
+}
+
+#[test]
 fn a_report_of_the_first_release_is_published() {
     let job = after(Github, NEW_FILE);
     let mut report: Value = serde_json::from_str(include_str!("../../../fixtures/report-schema-1.json")).unwrap();
