@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::{outside, state_of_home};
 use crate::gateway::site::{Site, answer};
-use crate::support::{Runner, Running, bash_turns, cached};
+use crate::support::{Runner, Running, User, bash_turns, cached};
 
 /// Both scripts run in a folder named for the tool. The second succeeds only if the tool used its cache.
 struct Tool {
@@ -34,11 +34,10 @@ const PNPM: Tool = Tool {
     inside: "pnpm add extra; test -e node_modules/extra/package.json; rm -r node_modules; pnpm install --offline | grep 'reused 2'",
 };
 
-/// Without `FAKEROOTKEY`, root's Yarn would write to the host's `/usr/local/share`.
 const YARN: Tool = Tool {
     name: "yarn",
     earlier: r#"echo {} > package.json; echo 'disable-self-update-check true' > .yarnrc
-        FAKEROOTKEY=1 yarn add --registry $REGISTRY/npm/ tiny"#,
+        yarn add --registry $REGISTRY/npm/ tiny"#,
     inside: "rm -r node_modules; yarn install --offline; test -e node_modules/tiny/package.json",
 };
 
@@ -195,6 +194,12 @@ fn uv_still_builds_a_project_that_changed_after_it_was_installed() {
     assert!(runner.sh(run).ends("passed").stdout.contains("Built app"));
 }
 
+/// Not as root, whose cache is the host's own and may be there already.
+#[test]
+fn yarn_works_as_outside() {
+    assert_as_outside(Runner::by(User::Ordinary), &[YARN]);
+}
+
 #[test]
 #[ignore = "needs root"]
 fn the_cache_that_yarn_keeps_for_root_is_lent() {
@@ -204,7 +209,7 @@ fn the_cache_that_yarn_keeps_for_root_is_lent() {
     runner.policy("files: {caches: auto}");
     let host = format!(
         "mount -t tmpfs -o mode=755 share /usr/local/share; {}; rm -r node_modules; \"$0\" run --out ../../report -- yarn --offline",
-        YARN.earlier.replace("FAKEROOTKEY=1", "")
+        YARN.earlier
     );
     let mut unshare = runner.command("unshare");
     unshare.args(["--mount", "bash", "-ec", &host]).arg(runner.binary());
@@ -218,7 +223,7 @@ as_both_users! {
 }
 
 #[test]
-fn cargo_npm_yarn_bun_and_pip_work_as_outside() {
+fn cargo_npm_bun_and_pip_work_as_outside() {
     let mut runner = Runner::new();
     // Claude Code's sandbox lets commands write anywhere under `/tmp`, so this home is elsewhere, as a runner's is.
     let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
@@ -226,7 +231,7 @@ fn cargo_npm_yarn_bun_and_pip_work_as_outside() {
     runner.prepend_path(Path::new(env!("CARGO")).parent().unwrap());
     runner.prepend_path(cached("node/bin/node").parent().unwrap());
     let writes = Tool { name: "write", earlier: "touch a", inside: "touch $CARGO_HOME/registry/new" };
-    assert_as_outside(runner, &[CARGO, NPM, YARN, BUN, PIP, writes]);
+    assert_as_outside(runner, &[CARGO, NPM, BUN, PIP, writes]);
 }
 
 #[test]
