@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::base::console;
 use crate::base::host::Environment;
-use crate::base::verdict::{Result, Step};
+use crate::base::verdict::{Failure, Result, Step};
 use crate::policy::Policy;
 use crate::tools::authoring::init::{self, Ci, Origin};
 use crate::tools::authoring::recipe::Recipe;
@@ -44,7 +44,9 @@ pub fn execute(args: &Arguments, env: &Environment) -> Result<u8> {
     });
     let mut next = Vec::new();
     let policy = args.recipe.and_then(Recipe::own_policy).unwrap_or_else(|| project_policy(&project, env));
-    for draft in [policy].into_iter().chain(workflows) {
+    let drafts: Vec<_> = [policy].into_iter().chain(workflows).collect();
+    drafts.iter().try_for_each(|draft| check_stays_inside(&project, draft.path))?;
+    for draft in drafts {
         let path = project.join(draft.path);
         match create(&path, &draft.content) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists && path.symlink_metadata().is_ok() => {
@@ -69,6 +71,19 @@ fn project_policy(project: &Path, env: &Environment) -> init::Draft {
     // A second policy beside one under the other name would stop every run.
     let existing = Policy::DEFAULT_FILES.into_iter().find(|name| project.join(name).symlink_metadata().is_ok());
     init::Draft { path: existing.unwrap_or(Policy::DEFAULT_FILE), ..init::policy(&registries) }
+}
+
+/// A clone can hold a link such as `.github`, and would choose with it where on this machine a new file goes.
+fn check_stays_inside(project: &Path, file: &str) -> Result<()> {
+    let top = project.canonicalize().or_invalid("find the project's folder")?;
+    let nearest = Path::new(file).ancestors().find(|path| top.join(path).symlink_metadata().is_ok());
+    let Some(folder) = nearest.filter(|path| *path != Path::new(file)) else { return Ok(()) };
+    let real = top.join(folder).canonicalize().or_invalid(format_args!("follow {}", folder.display()))?;
+    if real.starts_with(&top) {
+        return Ok(());
+    }
+    let reason = format!("wrote nothing, because a link leads {file} out of the project, into {}", real.display());
+    Err(Failure::invalid(reason).with_fix("put a folder in the link's place"))
 }
 
 fn create(path: &Path, content: &str) -> io::Result<()> {

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::init::{Ci, Draft, Origin};
+use super::read_file;
 use crate::base::document::{self, Node, parse_yaml};
 
 /// Stands for Cordon in a GitHub recipe. The linters want a whole commit there.
@@ -86,7 +87,7 @@ impl Recipe {
 
     fn for_gitlab(self, mut draft: Draft, project: &Path) -> Vec<Draft> {
         let path = draft.path;
-        let pipeline = read(&project.join(GITLAB_PIPELINE));
+        let pipeline = read_file(&project.join(GITLAB_PIPELINE));
         // A job in a stage that the project lacks would break its whole pipeline.
         let documents = pipeline.as_deref().map(documents).unwrap_or_default();
         let stages: Vec<_> = documents.iter().flat_map(|document| document.get("stages").texts()).collect();
@@ -112,22 +113,16 @@ impl Recipe {
     }
 }
 
-/// `None` if there is no such file. One that is no text is empty.
-fn read(path: &Path) -> Option<String> {
-    let bytes = path.is_file().then(|| document::read(path, document::MAX_BYTES))?.ok()?;
-    Some(document::decode("", &bytes).unwrap_or_default())
-}
-
-/// A file that cannot be parsed has none, and the recipe keeps its defaults.
+/// A file that is too large or cannot be parsed has none, and the recipe keeps its defaults.
 fn documents(text: &str) -> Vec<Node> {
-    parse_yaml("", text).unwrap_or_default()
+    if text.len() > document::MAX_BYTES { Vec::new() } else { parse_yaml("", text).unwrap_or_default() }
 }
 
 /// The names of the project's own workflows that run on a pull request. One without a name goes by its path.
 fn pull_request_workflows(project: &Path) -> Vec<String> {
     let name_of = |file: std::fs::DirEntry| {
         let name = file.file_name().into_string().ok().filter(|it| it.ends_with(".yml") || it.ends_with(".yaml"))?;
-        let workflow = documents(&read(&file.path())?).pop()?;
+        let workflow = documents(&read_file(&file.path())?).pop()?;
         let on = workflow.get("on");
         let is_watched = on.entry("pull_request").is_some() || on.texts().any(|event| event == "pull_request");
         let title = workflow.get("name").text().map_or(format!(".github/workflows/{name}"), str::to_owned);

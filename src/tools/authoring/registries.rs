@@ -144,9 +144,9 @@ fn yarn(asker: &Asker) -> Vec<String> {
     let folders = asker.folder.ancestors().map(Path::to_owned).chain([asker.home()]);
     let mut configured =
         folders.map(|folder| settings(&asker.read(folder.join(".yarnrc.yml")), &["npmRegistryServer"]));
-    configured
-        .find(|lines| !lines.is_empty())
-        .unwrap_or_else(|| vec![asker.run("yarn", &["config", "get", "registry"])])
+    // Yarn 1 knows the first name, and later releases the second.
+    let ask = || ["registry", "npmRegistryServer"].map(|name| asker.run("yarn", &["config", "get", name])).into();
+    configured.find(|lines| !lines.is_empty()).unwrap_or_else(ask)
 }
 
 fn pip(asker: &Asker) -> Vec<String> {

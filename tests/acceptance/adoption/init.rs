@@ -1,8 +1,10 @@
+use std::os::unix::fs::symlink;
+
 use cordon::policy::Policy;
 use yaml_serde::Value;
 
 use super::with_npm;
-use crate::support::{Runner, project};
+use crate::support::{Runner, cached, project};
 
 const GITHUB: &str = ".github/workflows/cordon.yml";
 
@@ -30,9 +32,32 @@ fn an_empty_project_gets_a_strict_commented_policy_and_is_told_what_to_fill_in()
 fn nothing_is_overwritten_or_written_through_a_link() {
     let runner = Runner::new();
     runner.write(GITHUB, "mine");
-    std::os::unix::fs::symlink(runner.path("elsewhere"), runner.checkout().join("cordon.yml")).unwrap();
+    symlink(runner.path("elsewhere"), runner.checkout().join("cordon.yml")).unwrap();
     runner.cordon(&["init"]).exits(0).says("Kept cordon.yml").says(&format!("Kept {GITHUB}"));
     assert_eq!((runner.read(GITHUB).unwrap().as_str(), runner.path("elsewhere").exists()), ("mine", false));
+}
+
+#[test]
+fn a_linked_folder_is_followed_only_within_the_project() {
+    for (link, arguments) in [
+        (".github", &["init"][..]),
+        (".gitlab", &["init", "--ci", "gitlab", "--recipe", "review"]),
+        (".cordon", &["init", "--recipe", "triage"]),
+    ] {
+        let runner = Runner::new();
+        let files_in = |folder: &str| runner.path(folder).read_dir().unwrap().count();
+        runner.write(runner.path("elsewhere/own"), "");
+        symlink(runner.path("elsewhere"), runner.checkout().join(link)).unwrap();
+        let before = files_in("work/app");
+        runner.cordon(arguments).exits(2).says("out of the project");
+        assert_eq!((files_in("elsewhere"), files_in("work/app")), (1, before));
+
+        runner.write("ci/own", "");
+        std::fs::remove_file(runner.checkout().join(link)).unwrap();
+        symlink("ci", runner.checkout().join(link)).unwrap();
+        runner.cordon(arguments).exits(0);
+        assert_eq!(files_in("work/app/ci"), 2);
+    }
 }
 
 #[test]
@@ -106,7 +131,7 @@ fn pips_built_in_index_is_learnt_from_pip_itself() {
 #[test]
 fn the_settings_of_the_other_managers_are_read() {
     let runner = Runner::new();
-    runner.script("go", "[ \"$*\" = 'env GOPROXY' ] && echo https://go.example.com,direct");
+    runner.write(runner.home().join(".config/go/env"), "GOPROXY=https://go.example.com,direct\n");
     let (cargo, mirror) = (runner.home().join(".cargo"), "<mirror><url>https://maven.example.com/m2</url></mirror>");
     runner.write(cargo.join("config.toml"), "replace-with = 'm'\nregistry = \"sparse+https://index.example.com/\"");
     runner.write(
@@ -132,6 +157,15 @@ fn the_settings_of_the_other_managers_are_read() {
 }
 
 #[test]
+fn settings_are_read_as_windows_saves_them() {
+    let runner = Runner::new();
+    runner.script("pip", "exit 1");
+    let text = "\u{feff}--index-url https://pypi.example.com/simple\r\nsix\r\n";
+    runner.write("requirements.txt", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    assert_eq!(hosts(&runner), ["pypi.example.com"]);
+}
+
+#[test]
 fn a_manager_that_fails_leaves_a_comment_and_no_guess() {
     let runner = Runner::new();
     runner.write("package.json", "{}");
@@ -141,13 +175,34 @@ fn a_manager_that_fails_leaves_a_comment_and_no_guess() {
 }
 
 #[test]
-fn the_project_can_neither_stall_init_nor_give_yarn_a_plugin() {
+fn a_pipe_in_the_project_does_not_stall_init() {
     let runner = Runner::new();
-    runner.write("yarn.lock", "");
-    runner.write(".yarnrc.yml", "plugins: [./plugin.cjs]");
-    runner.script("yarn", "[ -e ${YARN_RC_FILENAME:-.yarnrc.yml} ] || echo https://yarn.example.com");
     for name in ["Gemfile", ".gitignore", ".gitlab-ci.yml"] {
         nix::unistd::mkfifo(&runner.checkout().join(name), nix::sys::stat::Mode::S_IRWXU).unwrap();
     }
-    assert_eq!(hosts(&runner), ["yarn.example.com"]);
+    assert!(hosts(&runner).is_empty());
+}
+
+#[test]
+fn each_real_yarn_is_asked_and_runs_none_of_the_projects_code() {
+    for (yarn, variable, file, setting) in [
+        ("yarn", "YARN_REGISTRY", ".yarnrc", "yarn-path \"./own.cjs\""),
+        ("yarn-berry", "YARN_NPM_REGISTRY_SERVER", ".yarnrc.yml", "yarnPath: ./own.cjs"),
+        ("yarn-berry", "YARN_NPM_REGISTRY_SERVER", ".yarnrc.yml", "plugins: [./own.cjs]"),
+    ] {
+        let mut runner = Runner::new();
+        with_npm(&mut runner);
+        runner.prepend_path(&cached(&format!("{yarn}/node_modules/.bin")));
+        runner.set(variable, "https://yarn.example.com");
+        // Root's Yarn would make its cache in the host's `/usr/local/share`.
+        runner.set("XDG_CACHE_HOME", runner.home().join(".cache"));
+        runner.write("yarn.lock", "");
+        runner.write(file, setting);
+        runner.write("own.cjs", "require('fs').writeFileSync(__dirname + '/ran', '')");
+        assert_eq!(hosts(&runner), ["yarn.example.com"], "{setting}");
+        assert_eq!(runner.read("ran"), None, "{setting}");
+
+        runner.command("yarn").args(["config", "get", "registry"]).output().unwrap();
+        assert!(runner.read("ran").is_some(), "the bare {yarn} does not run it either: {setting}");
+    }
 }
