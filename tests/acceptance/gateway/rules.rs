@@ -16,6 +16,20 @@ fn a_read_only_host_takes_reads_and_a_refusal_says_why_and_how_to_allow_it() {
 }
 
 #[test]
+fn the_answer_to_head_has_no_body_whether_it_is_the_hosts_or_a_refusal() {
+    let site = Site::plain();
+    let ran = Case::new(&site, "allow: [{host: api.example.com, paths: [/ok]}]").sh(
+        r"for version in 1.1 2; do for path in ok private; do
+            curl -sS --head --http$version -o /dev/null https://api.example.com/$path \
+                -w 'status=%{http_version} %{http_code} %{exitcode}\n'
+        done; done
+        curl -sS --head https://api.example.com/ok | grep -i 'content-length: 3'",
+    );
+    assert_eq!(ran.statuses(), ["1.1 200 0", "1.1 403 0", "2 200 0", "2 403 0"]);
+    assert!(ran.stdout.contains("content-length: 3"));
+}
+
+#[test]
 fn no_disguise_turns_a_read_into_a_write_or_leaves_the_granted_paths() {
     let site = Site::plain();
     let network = "allow: [{host: api.example.com, paths: ['/ok/**']}, other.example.com], deny: [bad.example.com]";

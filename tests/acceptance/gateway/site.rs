@@ -146,5 +146,11 @@ async fn record(state: Arc<State>, request: Request<Incoming>) -> Result<Respons
     }
     state.seen.lock().unwrap()[index].complete = true;
     let seen = state.seen.lock().unwrap()[index].clone();
-    Ok((state.handle)(&seen).map(|body| Full::new(body.into())))
+    let mut answer = (state.handle)(&seen);
+    // hyper leaves this to its caller on HTTP/2.
+    if seen.method == "HEAD" {
+        let length = std::mem::take(answer.body_mut()).len();
+        answer.headers_mut().insert("content-length", length.into());
+    }
+    Ok(answer.map(|body| Full::new(body.into())))
 }

@@ -3,13 +3,13 @@
 use std::convert::Infallible;
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Method, Request, Response};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 
-use crate::boundary::gateway::io::{Body, Stream};
+use crate::boundary::gateway::io::{Body, Stream, whole};
 use crate::boundary::gateway::tasks::Tasks;
 
 const MAX_HEAD: usize = 128 << 10;
@@ -34,7 +34,12 @@ pub(super) async fn http2<F>(tasks: &Tasks, client: impl Stream, handle: impl Fn
 where
     F: Future<Output = Response<Body>> + Send + 'static,
 {
-    let service = service_fn(|request| infallible(handle(request)));
+    let service = service_fn(|request: Request<Incoming>| {
+        // hyper drops the body of an answer to HEAD only on HTTP/1. A client takes one for a protocol error.
+        let head = request.method() == Method::HEAD;
+        let answer = infallible(handle(request));
+        async move { answer.await.map(|answer| answer.map(|body| if head { whole(Bytes::new()) } else { body })) }
+    });
     let mut builder = http2::Builder::new(tasks.clone());
     builder.auto_date_header(false).max_header_list_size(MAX_HEAD as u32).max_concurrent_streams(100);
     if let Err(error) = builder.serve_connection(TokioIo::new(client), service).await {
