@@ -9,6 +9,7 @@ mod leaks;
 pub mod mcp;
 mod model;
 mod ordinary;
+mod package_managers;
 mod postgres;
 mod registries;
 mod rules;

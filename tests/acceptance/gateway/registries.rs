@@ -1,4 +1,4 @@
-//! One site that is a git server and an npm, PyPI, cargo and Maven registry, each with one small package.
+//! One site that is a git server and an npm, PyPI, Go, cargo and Maven registry, each with one small package.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use ring::digest::{SHA256, digest};
+use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 use serde_json::json;
 
 use super::site::{Answer, Seen, Site, answer};
@@ -19,7 +19,9 @@ const MAKE_FIXTURES: &str = r"
     mkdir tiny-1.0.dist-info && echo 'NAME = 1' > tiny.py && cd tiny-1.0.dist-info && touch RECORD
     printf 'Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n' > METADATA
     printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' > WHEEL
-    cd .. && python3 -m zipfile -c tiny.whl tiny.py tiny-1.0.dist-info";
+    cd .. && python3 -m zipfile -c tiny.whl tiny.py tiny-1.0.dist-info
+    module=example.com/tiny@v1.0.0 && mkdir -p $module && echo 'package tiny' > $module/tiny.go
+    python3 -c 'import sys, zipfile; zipfile.ZipFile(sys.argv[1], sys.argv[2]).write(sys.argv[3])' tiny.zip w $module/tiny.go";
 
 const PARENT_POM: &str = "<project><modelVersion>4.0.0</modelVersion><groupId>com.example</groupId>
     <artifactId>parent</artifactId><version>1</version><packaging>pom</packaging></project>";
@@ -32,7 +34,7 @@ pub fn registries() -> Site {
         .current_dir(&folder)
         .status();
     assert!(made.unwrap().success());
-    let files = files(std::fs::read(folder.path().join("tiny.whl")).unwrap());
+    let files = files(folder.path());
     Site::new(move |seen| match files.get(&format!("{}{}", seen.host, seen.target).to_lowercase()) {
         _ if seen.host == "git.example.com" => git(folder.path(), seen),
         _ if seen.host == "www.example.com" => answer(200, &[], "hello\n"),
@@ -41,22 +43,30 @@ pub fn registries() -> Site {
     })
 }
 
-fn files(wheel: Vec<u8>) -> HashMap<String, Vec<u8>> {
+fn files(fixtures: &Path) -> HashMap<String, Vec<u8>> {
+    let made = |name| std::fs::read(fixtures.join(name)).unwrap();
     let tarball = "npm.example.com/@acme/tiny/-/tiny-1.0.0.tgz";
     let mut package = json!({ "name": "@acme/tiny", "version": "1.0.0" });
     let packed = archive(&[("package/package.json", &package.to_string())]);
-    package["dist"] = json!({ "tarball": format!("https://{tarball}") });
+    package["dist"] = json!({ "tarball": format!("https://{tarball}"), "shasum": hex::encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, &packed)) });
     let packument =
         json!({ "name": "@acme/tiny", "dist-tags": { "latest": "1.0.0" }, "versions": { "1.0.0": package } });
     let manifest = "[package]\nname = \"tiny\"\nversion = \"1.0.0\"\n";
     let krate = archive(&[("tiny-1.0.0/Cargo.toml", manifest), ("tiny-1.0.0/src/lib.rs", "")]);
     let checksum = hex::encode(digest(&SHA256, &krate));
     let release = json!({ "name": "tiny", "vers": "1.0.0", "deps": [], "features": {}, "cksum": checksum });
-    let files: [(&str, Vec<u8>); 8] = [
+    let pnpm = json!({ "name": "pnpm", "version": "10.0.0", "bin": { "pnpm": "bin/pnpm.cjs" } }).to_string();
+    let pnpm = archive(&[("package/package.json", &pnpm), ("package/bin/pnpm.cjs", "console.log('tiny pnpm')")]);
+    let files: [(&str, Vec<u8>); 13] = [
         ("npm.example.com/@acme%2ftiny", packument.to_string().into()),
         (tarball, packed),
+        ("npm.example.com/pnpm/10.0.0", r#"{"dist": {"tarball": "https://npm.example.com/pnpm.tgz"}}"#.into()),
+        ("npm.example.com/pnpm.tgz", pnpm),
         ("pypi.example.com/simple/tiny/", "<a href='/tiny-1.0-py3-none-any.whl'>tiny</a>".into()),
-        ("pypi.example.com/tiny-1.0-py3-none-any.whl", wheel),
+        ("pypi.example.com/tiny-1.0-py3-none-any.whl", made("tiny.whl")),
+        ("go.example.com/example.com/tiny/@v/v1.0.0.info", r#"{"Version": "v1.0.0"}"#.into()),
+        ("go.example.com/example.com/tiny/@v/v1.0.0.mod", "module example.com/tiny\n".into()),
+        ("go.example.com/example.com/tiny/@v/v1.0.0.zip", made("tiny.zip")),
         ("crates.example.com/config.json", r#"{"dl": "https://crates.example.com/dl"}"#.into()),
         ("crates.example.com/ti/ny/tiny", release.to_string().into()),
         ("crates.example.com/dl/tiny/1.0.0/download", krate),

@@ -12,6 +12,12 @@ for name in tiny extra; do
         \"version\": \"1.0.0\", \"dist\": {\"tarball\": \"$REGISTRY/$name.tgz\", \"shasum\": \"$sum\"}}}}" > "../npm/$name"
 done
 
+mkdir -p package/bin ../npm/pnpm
+echo '{"name": "pnpm", "version": "10.0.0", "bin": {"pnpm": "bin/pnpm.cjs"}}' > package/package.json
+echo 'console.log("tiny pnpm")' > package/bin/pnpm.cjs
+tar -czf ../pnpm.tgz package
+echo "{\"dist\": {\"tarball\": \"$REGISTRY/pnpm.tgz\"}}" > ../npm/pnpm/10.0.0
+
 mkdir -p tiny-1.0.dist-info ../simple/tiny
 echo 'NAME = "tiny"' > tiny.py
 printf 'Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n' > tiny-1.0.dist-info/METADATA

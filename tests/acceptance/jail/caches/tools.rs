@@ -1,5 +1,6 @@
 //! The real package managers find what an earlier step installed.
 
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
@@ -39,6 +40,22 @@ const YARN: Tool = Tool {
     earlier: r#"echo {} > package.json; echo 'disable-self-update-check true' > .yarnrc
         yarn add --registry $REGISTRY/npm/ tiny"#,
     inside: "rm -r node_modules; yarn install --offline; test -e node_modules/tiny/package.json",
+};
+
+/// With Plug'n'Play, Node reads the package from the cache itself, by the path that the install recorded.
+const YARN_BERRY: Tool = Tool {
+    name: "berry",
+    earlier: r#"echo {} > package.json; touch yarn.lock
+        printf "npmRegistryServer: $REGISTRY/npm\nunsafeHttpWhitelist: [127.0.0.1]\nenableTelemetry: false\n" > .yarnrc.yml
+        berry add tiny"#,
+    inside: r#"berry node -p 'require("tiny/package.json").name' | grep -x tiny; berry install --immutable --immutable-cache"#,
+};
+
+const COREPACK: Tool = Tool {
+    name: "corepack",
+    earlier: r#"echo '{"packageManager": "pnpm@10.0.0"}' > package.json
+        COREPACK_NPM_REGISTRY=$REGISTRY/npm COREPACK_INTEGRITY_KEYS=0 corepack install"#,
+    inside: "corepack pnpm | grep -x 'tiny pnpm'",
 };
 
 const BUN: Tool = Tool {
@@ -124,13 +141,20 @@ fn registry(runner: &mut Runner) -> Site {
 fn install(runner: &mut Runner) {
     let programs = runner.path("programs");
     std::fs::create_dir_all(&programs).unwrap();
-    for name in ["pnpm", "yarn", "bun", "uv", "playwright"] {
+    for name in ["pnpm", "yarn", "yarn-berry", "corepack", "bun", "uv", "playwright"] {
         let copy =
             |how| Command::new("cp").arg(how).arg(cached(name)).arg(&programs).output().unwrap().status.success();
         assert!(copy("-al") || copy("-a"));
     }
     let bun = programs.join("bun/node_modules/@oven").read_dir().unwrap().next().unwrap().unwrap().path();
-    for folder in ["pnpm/node_modules/.bin", "yarn/node_modules/.bin", "uv/bin"]
+    // Three of these packages have a `yarn`.
+    std::fs::create_dir(programs.join("bin")).unwrap();
+    for (name, program) in
+        [("berry", "yarn-berry/node_modules/.bin/yarn"), ("corepack", "corepack/node_modules/.bin/corepack")]
+    {
+        symlink(programs.join(program), programs.join("bin").join(name)).unwrap();
+    }
+    for folder in ["pnpm/node_modules/.bin", "yarn/node_modules/.bin", "uv/bin", "bin"]
         .map(Path::new)
         .into_iter()
         .chain([&*bun.join("bin")])
@@ -143,7 +167,7 @@ fn install(runner: &mut Runner) {
 fn assert_as_outside(mut runner: Runner, tools: &[Tool]) {
     let site = registry(&mut runner);
     install(&mut runner);
-    runner.write(".gitignore", "node_modules\ntarget\n.venv\n.gradle\n__pycache__\n");
+    runner.write(".gitignore", "node_modules\ntarget\n.venv\n.gradle\n.yarn\n.pnp.*\n__pycache__\n");
     for Tool { name, earlier, .. } in tools {
         outside(&runner, &format!("mkdir {name}; cd {name}; {earlier}"));
     }
@@ -198,6 +222,13 @@ fn uv_still_builds_a_project_that_changed_after_it_was_installed() {
 #[test]
 fn yarn_works_as_outside() {
     assert_as_outside(Runner::by(User::Ordinary), &[YARN]);
+}
+
+#[test]
+fn corepack_and_a_later_yarn_work_as_outside() {
+    let mut runner = Runner::new();
+    runner.prepend_path(cached("node/bin/node").parent().unwrap());
+    assert_as_outside(runner, &[YARN_BERRY, COREPACK]);
 }
 
 #[test]
