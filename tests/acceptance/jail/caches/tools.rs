@@ -100,12 +100,15 @@ const MAVEN: Tool = Tool {
     inside: "mvn --offline -q validate",
 };
 
+/// The wrapper downloads a copy of the machine's Gradle.
 const GRADLE: Tool = Tool {
     name: "gradle",
     earlier: r#"echo "repositories { maven { url '$REGISTRY/maven' } }; configurations { a }; dependencies { a 'com.example:tiny:1@pom' }
         task fetch { doLast { println configurations.a.singleFile } }" > build.gradle
-        GRADLE_USER_HOME=~/.gradle gradle --no-daemon -q fetch"#,
-    inside: "gradle --no-daemon --offline -q fetch | grep tiny-1.pom",
+        python3 -m zipfile -c ../../../registry/tiny-gradle.zip $(dirname $(dirname $(realpath $(command -v gradle))))
+        export GRADLE_USER_HOME=~/.gradle
+        gradle --no-daemon -q wrapper --gradle-distribution-url $REGISTRY/tiny-gradle.zip; ./gradlew --no-daemon -q fetch"#,
+    inside: "./gradlew --no-daemon --offline -q fetch | grep tiny-1.pom",
 };
 
 /// Debian's Chromium stands where `playwright install` puts its own.
