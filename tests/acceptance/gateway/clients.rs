@@ -87,16 +87,26 @@ fn with_toolchains(mut case: Case) -> Case {
 fn assert_every_client_works(run: impl FnOnce(Case, &[&str]) -> Ran) {
     let (site, database) = (registries(), Postgres::start());
     // The machine's Rust may lie in a home that the Landlock jail's user cannot enter.
-    let clients = || CLIENTS.into_iter().filter(|(name, _)| !(is_landlock_pass() && *name == "cargo"));
-    let commands: Vec<String> = clients()
+    let clients = CLIENTS.into_iter().filter(|(name, _)| !(is_landlock_pass() && *name == "cargo"));
+    assert_each_succeeds(with_toolchains(project(&site, &database)), clients, run).assert_never_inside(TOKEN);
+}
+
+/// Runs the named commands in one run, in which nothing may be refused.
+pub(super) fn assert_each_succeeds<'a>(
+    case: Case,
+    clients: impl Iterator<Item = (&'a str, &'a str)> + Clone,
+    run: impl FnOnce(Case, &[&str]) -> Ran,
+) -> Ran {
+    let commands: Vec<String> = clients
+        .clone()
         .map(|(name, command)| format!("({command}) >$HOME/out 2>&1; echo {name}=$?; tail -n 8 $HOME/out"))
         .collect();
-    let ran = run(with_toolchains(project(&site, &database)), &commands.iter().map(String::as_str).collect::<Vec<_>>());
-    for (name, _) in clients() {
+    let ran = run(case, &commands.iter().map(String::as_str).collect::<Vec<_>>());
+    for (name, _) in clients {
         ran.assert_said(&format!("{name}=0"));
     }
     assert_eq!((ran.code, ran.refusals()), (0, vec![]));
-    ran.assert_never_inside(TOKEN);
+    ran
 }
 
 #[test]

@@ -105,10 +105,11 @@ const GRADLE: Tool = Tool {
     name: "gradle",
     earlier: r#"echo "repositories { maven { url '$REGISTRY/maven' } }; configurations { a }; dependencies { a 'com.example:tiny:1@pom' }
         task fetch { doLast { println configurations.a.singleFile } }" > build.gradle
-        python3 -m zipfile -c ../../../registry/tiny-gradle.zip $(dirname $(dirname $(realpath $(command -v gradle))))
+        install=$(dirname $(dirname $(realpath $(command -v gradle)))); ls $install/lib/gradle-launcher*
+        python3 -m zipfile -c ../../../registry/tiny-gradle.zip $install
         export GRADLE_USER_HOME=~/.gradle
         gradle --no-daemon -q wrapper --gradle-distribution-url $REGISTRY/tiny-gradle.zip; ./gradlew --no-daemon -q fetch"#,
-    inside: "./gradlew --no-daemon --offline -q fetch | grep tiny-1.pom",
+    inside: "for gradle in gradle ./gradlew; do $gradle --no-daemon --offline -q fetch | grep tiny-1.pom; done",
 };
 
 /// Debian's Chromium stands where `playwright install` puts its own.
@@ -149,7 +150,6 @@ fn install(runner: &mut Runner) {
             |how| Command::new("cp").arg(how).arg(cached(name)).arg(&programs).output().unwrap().status.success();
         assert!(copy("-al") || copy("-a"));
     }
-    let bun = programs.join("bun/node_modules/@oven").read_dir().unwrap().next().unwrap().unwrap().path();
     // Three of these packages have a `yarn`.
     std::fs::create_dir(programs.join("bin")).unwrap();
     for (name, program) in
@@ -157,11 +157,7 @@ fn install(runner: &mut Runner) {
     {
         symlink(programs.join(program), programs.join("bin").join(name)).unwrap();
     }
-    for folder in ["pnpm/node_modules/.bin", "yarn/node_modules/.bin", "uv/bin", "bin"]
-        .map(Path::new)
-        .into_iter()
-        .chain([&*bun.join("bin")])
-    {
+    for folder in ["pnpm/node_modules/.bin", "yarn/node_modules/.bin", "bun/bin", "uv/bin", "bin"] {
         runner.prepend_path(&programs.join(folder));
     }
     runner.set("PROGRAMS", programs);
