@@ -230,6 +230,15 @@ fn corepack_and_a_later_yarn_work_as_outside() {
     assert_as_outside(runner, &[YARN_BERRY, COREPACK]);
 }
 
+/// What the Landlock jail's manual advises.
+#[test]
+fn a_later_yarn_works_after_an_install_from_its_cache() {
+    let mut runner = Runner::new();
+    runner.prepend_path(&cached("node/bin"));
+    let inside = r#"berry install --immutable --immutable-cache; berry node -p 'require("tiny/package.json").name' | grep -x tiny"#;
+    assert_as_outside(runner, &[Tool { inside, ..YARN_BERRY }]);
+}
+
 #[test]
 #[ignore = "needs root"]
 fn the_cache_that_yarn_keeps_for_root_is_lent() {
